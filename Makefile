@@ -10,22 +10,30 @@ PYTHON ?= /usr/bin/python3
 PYTEST = JITSYM_BUILD=$(abspath $(BUILD)) MAKEFLAGS= scripts/sandbox $(PYTHON) -m pytest
 JOBS := -j$(shell nproc)
 
+ifeq ($(wildcard user/arch/$(ARCH)),)
+$(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
+endif
+
 LIBRARIES := libbpf libelf libdw libsystemd jansson capstone libzstd zlib libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
-C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iquote bpf \
+C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iquote . \
+	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
 	-isystem $(BUILD)/bpf $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -l:libstdc++.so.6
 VMLINUX ?= -Ivmlinux/$(ARCH)
-BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -Ibpf -Iuser \
-	-idirafter /usr/include/$(ARCH)-linux-gnu
+BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . \
+	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' -idirafter /usr/include/$(ARCH)-linux-gnu
 
-BPF_SOURCES := $(wildcard bpf/*.bpf.c bpf/runtimes/*.bpf.c)
-SOURCES := $(wildcard user/*/*.c user/runtimes/*/*.c)
-UNIT_SOURCES := $(wildcard tests/unit/*.c)
+BPF_SOURCES := $(wildcard bpf/*.bpf.c bpf/runtimes/*/*.bpf.c)
+# A folder or a file that is named for an architecture is built only for that one.
+ARCHES := $(notdir $(patsubst %/,%,$(wildcard user/arch/*/)))
+FOREIGN := $(foreach other,$(filter-out $(ARCH),$(ARCHES)),user/arch/$(other)/% %/$(other).c)
+SOURCES := $(filter-out $(FOREIGN),$(sort $(shell find user -name '*.c')))
+UNIT_SOURCES := $(sort $(shell find tests/unit -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/%.o,$1)
 BPF_OBJECTS := $(call objects,$(BPF_SOURCES))
 SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)

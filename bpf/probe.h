@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "scope.h"
+#include "bpf/scope.h"
 
-#include "arch/x86_64.h"
+#include ARCH_REGISTERS_HEADER
 
 #define SCRATCH_TRIES 16
 #define HULL_TRIES 4

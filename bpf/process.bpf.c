@@ -1,5 +1,5 @@
 /* Processes as the kernel sees them: fork, exec and exit, and iterators over tasks and mappings. */
-#include "scope.h"
+#include "bpf/scope.h"
 
 #define VM_READ 0x1
 #define VM_EXEC 0x04

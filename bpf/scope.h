@@ -10,7 +10,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "event.h"
+#include "bpf/event.h"
 
 #define ANCESTORS_MAX 32
 

@@ -4,9 +4,9 @@
 #include <signal.h>
 
 #include "daemon/daemon.h"
-#include "formats/batch.h"
-#include "formats/protocol.h"
+#include "formats/control_protocol.h"
 #include "fuzz.h"
+#include "journal/batch.h"
 
 static int dial(void)
 {

@@ -11,11 +11,11 @@ static void search(struct elf_file *file, struct cfi *cfi, const struct elf_symb
     AUTO_VECTOR function_list users = {};
     AUTO_VECTOR address_list returns = {};
     char stack[256] = "";
-    struct frame frame = {};
+    struct machine_frame frame = {};
     uint64_t pointer;
 
-    machine_entry_site(file, function);
-    machine_return_sites(file, function, &returns);
+    arch_entry_site(file, function);
+    arch_return_sites(file, function, &returns);
     stripped_users_of_address(file, function->address, &users);
     elf_file_count_pointers(file, function->address);
     elf_file_read_pointer(file, function->address, &pointer);

@@ -1,12 +1,12 @@
 /* A segment; or, so that checksums do not turn every mutation away, the entries inside one. */
 #include <fcntl.h>
 
+#include "base/atomic_file.h"
 #include "base/clock.h"
-#include "base/draft.h"
 #include "formats/jitdump.h"
 #include "formats/perf_map.h"
-#include "formats/timeline.h"
 #include "fuzz.h"
+#include "journal/journal_reader.h"
 
 #define MAGIC "JITSYMD"
 
@@ -23,11 +23,11 @@ static void store(const uint8_t *data, size_t size)
         return;
     }
 
-    CLEANUP(journal_writer_free) struct journal_writer writer = {.segment.fd = -1};
+    CLEANUP(entry_writer_free) struct entry_writer writer = {.segment.fd = -1};
 
-    journal_writer_begin(&writer, directory, 1, false);
+    entry_writer_begin(&writer, directory, 1, false);
     buffer_add(&writer.entries, data, size);
-    REQUIRE(journal_flush(&writer) == 0 && segment_publish(directory, &writer.segment) == 0);
+    REQUIRE(entry_writer_flush(&writer) == 0 && segment_publish(directory, &writer.segment) == 0);
 }
 
 static bool wants_all(pid_t pid, const void *context)
@@ -35,38 +35,39 @@ static bool wants_all(pid_t pid, const void *context)
     return true;
 }
 
-static void use(struct life *life)
+static void use(struct process_history *history)
 {
     AUTO_CLOSE int out = fuzz_file("", 0);
     uint64_t end = 0;
 
-    VECTOR_FOREACH (record, &life->records) {
-        life_advance(life, record->time);
-        life_find(life, record->start);
+    VECTOR_FOREACH (record, &history->records) {
+        history_advance(history, record->time);
+        history_find(history, record->start);
     }
 
-    CLEANUP(table_free) struct table table = life_table(life);
+    CLEANUP(table_free) struct table table = history_table(history);
 
     TABLE_FOREACH (range, &table) {
         REQUIRE(range->start >= end && range->size);
         end = range_end(range);
     }
     perf_map_write(out, &table);
-    jitdump_write(out, life, ".");
+    jitdump_write(out, history, ".");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    CLEANUP(timeline_free) struct timeline timeline = {.directory = -1};
+    CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
     struct reason reason;
 
     store(data, size);
-    if (timeline_open(".", &timeline, &reason) < 0 || !timeline.chapters.count ||
-        timeline_read(&timeline, &(struct timeline_query){0, {0, NEVER}, wants_all}, &reason) < 0)
+    if (journal_reader_open(".", &journal, &reason) < 0 || !journal.segments.count ||
+        journal_reader_read(&journal, &(struct journal_query){0, {0, NEVER}, wants_all}, &reason) <
+            0)
         return 0;
-    timeline_convert(&timeline, STAMP_REALTIME, size);
-    for (struct life *life = timeline.lives; life; life = life->hh.next)
-        use(life);
-    timeline_read_latest(&timeline, 0, &reason);
+    journal_reader_convert(&journal, STAMP_REALTIME, size);
+    for (struct process_history *history = journal.histories; history; history = history->hh.next)
+        use(history);
+    journal_reader_read_latest(&journal, 0, &reason);
     return 0;
 }

@@ -1,4 +1,4 @@
-#include "unit.h"
+#include "tests/unit/unit.h"
 
 static VECTOR(struct CMUnitTest) tests;
 static unsigned short random_state[3];

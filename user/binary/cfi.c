@@ -25,7 +25,7 @@ struct cfi {
 
 struct evaluation {
     const struct stack_copy *stack;
-    const struct frame *frame;
+    const struct machine_frame *frame;
     uint64_t cfa;
     uint64_t operands[OPERANDS_MAX];
     size_t depth;
@@ -132,7 +132,7 @@ static bool push(struct evaluation *evaluation, uint64_t value)
 
 static bool push_register(struct evaluation *evaluation, uint64_t number, uint64_t offset)
 {
-    return number < MACHINE_REGISTERS &&
+    return number < ARCH_REGISTERS &&
            push(evaluation, evaluation->frame->registers[number] + offset);
 }
 
@@ -220,11 +220,12 @@ static int restore(struct evaluation *evaluation, Dwarf_Frame *rules, int number
     return is_value || stack_read(evaluation->stack, found, value) ? 1 : -EFAULT;
 }
 
-int cfi_step(struct cfi *cfi, uint64_t address, const struct stack_copy *stack, struct frame *frame)
+int cfi_step(struct cfi *cfi, uint64_t address, const struct stack_copy *stack,
+             struct machine_frame *frame)
 {
     struct evaluation evaluation = {stack, frame};
     Dwarf_Frame *rules = find_rules(cfi, address);
-    struct frame caller = *frame;
+    struct machine_frame caller = *frame;
     Dwarf_Op *ops;
     size_t count;
 

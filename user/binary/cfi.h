@@ -1,7 +1,7 @@
 /* Stepping from a native frame to its caller, by a file's call frame information. */
 #pragma once
 
-#include "binary/frame.h"
+#include "arch/machine_frame.h"
 
 struct cfi;
 
@@ -14,4 +14,4 @@ void cfi_free(struct cfi *cfi);
  * one, -ENOENT if the file says nothing of the address, and -EFAULT if the stack is too short.
  */
 int cfi_step(struct cfi *cfi, uint64_t address, const struct stack_copy *stack,
-             struct frame *frame);
+             struct machine_frame *frame);

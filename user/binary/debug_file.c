@@ -26,7 +26,7 @@ static bool find_child(Dwarf_Die *parent, const char *name, unsigned attribute, 
 static int find_register(struct elf_file *file, Dwarf_Die *function, Dwarf_Die *variable,
                          struct elf_symbol *ret_function)
 {
-    uint64_t covered[MACHINE_REGISTERS] = {};
+    uint64_t covered[ARCH_REGISTERS] = {};
     Dwarf_Addr base, start, end;
     Dwarf_Attribute location;
     Dwarf_Op *ops;
@@ -40,7 +40,7 @@ static int find_register(struct elf_file *file, Dwarf_Die *function, Dwarf_Die *
          (at = dwarf_getlocations(&location, at, &base, &start, &end, &ops, &count)) > 0;) {
         unsigned number = count == 1 ? (unsigned)(ops[0].atom - DW_OP_reg0) : UINT_MAX;
 
-        if (number < MACHINE_REGISTERS && MACHINE_CALLEE_SAVED >> number & 1 &&
+        if (number < ARCH_REGISTERS && ARCH_CALLEE_SAVED >> number & 1 &&
             (covered[number] += end - start) > ret_function->size / 2)
             return (int)number;
     }

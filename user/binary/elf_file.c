@@ -3,8 +3,8 @@
 #include <gelf.h>
 
 #include "base/io.h"
-#include "binary/machine.h"
 
+#define FUNCTION_SIZE_MAX (256 * KIB)
 #define SECTION_SIZE_MAX (256 * MIB)
 #define SEGMENTS_MAX 64
 #define SYMBOL_TABLES 2
@@ -68,8 +68,8 @@ static int check_header(int fd, struct reason *reason)
     if (r < 0 || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return refuse(reason, -ENOEXEC, "not an ELF file");
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
-        header.e_machine != MACHINE_ELF)
-        return refuse(reason, -ENOEXEC, "not an ELF file for " MACHINE_NAME);
+        header.e_machine != ARCH_ELF)
+        return refuse(reason, -ENOEXEC, "not an ELF file for " ARCH_NAME);
     if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
         return refuse(reason, -ENOEXEC, "neither an executable nor a shared library");
     /* With extended numbering the file would choose how much libelf allocates. */
@@ -184,6 +184,16 @@ int elf_file_read(struct elf_file *file, uint64_t address, void *ret, size_t siz
     return 0;
 }
 
+struct machine_code elf_file_function_code(struct elf_file *file, const struct elf_symbol *function)
+{
+    size_t size = function->size <= FUNCTION_SIZE_MAX ? function->size : 0;
+    struct machine_code code = {xmalloc(size), size, function->address};
+
+    if (elf_file_read(file, function->address, code.bytes, size) < 0)
+        code.size = 0;
+    return code;
+}
+
 int elf_file_read_string(struct elf_file *file, uint64_t address, char *ret, size_t size)
 {
     size_t length = MIN(size - 1, bytes_from(segment_of(file, address), address));
@@ -209,7 +219,7 @@ static void read_relocations(struct elf_file *file)
         for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Rela); i++) {
             const Elf64_Rela *relocation = (const Elf64_Rela *)data->d_buf + i;
 
-            if (ELF64_R_TYPE(relocation->r_info) == MACHINE_RELATIVE_RELOCATION)
+            if (ELF64_R_TYPE(relocation->r_info) == ARCH_RELATIVE_RELOCATION)
                 VECTOR_PUSH(&file->relocations, *relocation);
         }
         total += data ? data->d_size : 0;

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <elf.h>
-
+#include "arch/arch.h"
 #include "base/log.h"
 
 struct elf_file;
@@ -34,6 +33,11 @@ int elf_file_read_string(struct elf_file *file, uint64_t address, char *ret, siz
 int elf_file_read_pointer(struct elf_file *file, uint64_t address, uint64_t *ret);
 /* How many relocated pointers lead to the address. */
 size_t elf_file_count_pointers(struct elf_file *file, uint64_t address);
+
+/* The caller frees it. Its size is 0 if the function is not in the file, or is too long to decode.
+ */
+struct machine_code elf_file_function_code(struct elf_file *file,
+                                           const struct elf_symbol *function);
 
 /* The place in the file of an address in an executable segment. */
 int elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t *ret);

@@ -136,11 +136,11 @@ static bool is_listed(const function_list *functions, uint64_t address)
 int stripped_users_of_address(struct elf_file *file, uint64_t address, function_list *users)
 {
     CLEANUP(window_close)
-    struct window window = {.file = file, .flags = PF_X, .span = MACHINE_REFERENCE_SIZE};
+    struct window window = {.file = file, .flags = PF_X, .span = ARCH_REFERENCE_SIZE};
     AUTO_VECTOR address_list places = {};
 
     while (window_next(&window)) {
-        machine_guess_references(window.data, window.size, window.address, address, &places);
+        arch_guess_references(window.data, window.size, window.address, address, &places);
         if (places.count > REFERENCES_MAX)
             return -E2BIG;
     }
@@ -150,7 +150,8 @@ int stripped_users_of_address(struct elf_file *file, uint64_t address, function_
         if (stripped_function_at(file, *place, &function) < 0 || is_listed(users, function.address))
             continue;
 
-        int r = machine_refers_to(file, &function, address);
+        AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &function);
+        int r = arch_refers_to(&code, address);
 
         if (r < 0)
             return r;

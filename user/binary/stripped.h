@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "binary/machine.h"
+#include "binary/elf_file.h"
 
 /* The arguments for a literal of any width, with its terminator. */
 #define LITERAL(text) text, sizeof(text)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "event.h"
+#include "bpf/event.h"
 
 struct ring {
     uint64_t *consumer;

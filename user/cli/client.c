@@ -1,7 +1,7 @@
 #include "cli/client.h"
 
 #include "base/clock.h"
-#include "formats/batch.h"
+#include "journal/batch.h"
 
 #define ANSWER_TIME (30 * SECOND)
 #define BATCH_SIZE_MAX (64 * MIB)

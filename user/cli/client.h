@@ -1,7 +1,7 @@
 /* Asking the daemon. Failures are logged here, with their remedies. */
 #pragma once
 
-#include "formats/protocol.h"
+#include "formats/control_protocol.h"
 #include "symbols/table.h"
 
 extern const char *client_run_directory;

@@ -1,14 +1,14 @@
-#include "base/draft.h"
+#include "base/atomic_file.h"
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/verb.h"
 #include "formats/jitdump.h"
 #include "formats/perf_map.h"
 
-static int write_map(int fd, const struct life *life, const struct moment *at)
+static int write_map(int fd, const struct process_history *history, const struct moment *at)
 {
     CLEANUP(table_free)
-    struct table table = at->time ? life_table(life) : table_copy(&life->latest);
+    struct table table = at->time ? history_table(history) : table_copy(&history->latest);
 
     return perf_map_write(fd, &table);
 }
@@ -40,19 +40,19 @@ static int run(int argc, char **argv)
     if (jitdump && text_equal(output, "-") && isatty(STDOUT_FILENO))
         exit_usage("a jitdump is binary; give -o " JITDUMP_NAME, pid);
 
-    CLEANUP(timeline_free) struct timeline timeline = {.directory = -1};
-    CLEANUP(draft_free) struct draft draft = {.fd = -1};
-    const struct life *life = source_life(pid, &at, jitdump, &timeline);
+    CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
+    CLEANUP(atomic_file_free) struct atomic_file file = {.fd = -1};
+    const struct process_history *history = source_life(pid, &at, jitdump, &journal);
 
-    if (!life)
+    if (!history)
         return EXIT_FAILURE;
 
-    int r = draft_begin_file(&draft, output);
+    int r = atomic_file_begin(&file, output);
 
     if (r == 0)
-        r = jitdump ? jitdump_write(draft.fd, life, timeline.state_directory)
-                    : write_map(draft.fd, life, &at);
-    r = r ?: draft_commit(&draft);
+        r = jitdump ? jitdump_write(file.fd, history, journal.state_directory)
+                    : write_map(file.fd, history, &at);
+    r = r ?: atomic_file_commit(&file);
     if (r < 0)
         log_error(r, "cannot write %s: %m", output);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

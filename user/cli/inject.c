@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/draft.h"
+#include "base/atomic_file.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/source.h"

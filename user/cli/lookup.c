@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/verb.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 #define BLANKS " \t\r\n"
 
@@ -17,16 +17,16 @@ static void print_text(const char *label, const char *text)
 
 static void print_details(const struct symbol *symbol, uint32_t offset)
 {
-    struct cursor inlines = attachment_find(symbol, ATTACHMENT_INLINES);
+    struct cursor inlines = symbol_detail_find(symbol, DETAIL_INLINES);
     struct span span;
 
-    if (span_find(symbol, ATTACHMENT_LINES, offset, &span)) {
+    if (span_find(symbol, DETAIL_LINES, offset, &span)) {
         print_text("", span.text[0] ? span.text : symbol_file(symbol));
         printf(":%" PRIu64, span.number);
     }
-    if (span_find(symbol, ATTACHMENT_IL_OFFSETS, offset, &span))
+    if (span_find(symbol, DETAIL_IL_OFFSETS, offset, &span))
         printf("\tIL_%04" PRIx64, span.number);
-    if (span_find(symbol, ATTACHMENT_PARTS, offset, &span)) {
+    if (span_find(symbol, DETAIL_PARTS, offset, &span)) {
         print_text("", span.text);
         printf("#%" PRIu64, span.number);
     }

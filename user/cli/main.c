@@ -9,54 +9,6 @@ static const struct verb *const verbs[] = {
     &record_verb, &inject_verb, &report_verb,  &export_verb,
 };
 
-static const struct verb *verb;
-
-void verb_help(void)
-{
-    printf("Usage: jitsym %s %s\n%s.\n\n%s", verb->name, verb->arguments, verb->summary,
-           verb->help);
-    exit(EXIT_SUCCESS);
-}
-
-int verb_option(int argc, char **argv, const char *letters, const struct option *options)
-{
-    AUTO_VECTOR VECTOR(struct option) all = {};
-    AUTO_FREE char *all_letters = xprintf(":h%s", letters);
-    AUTO_FREE char *command = xprintf("jitsym %s", verb->name);
-
-    for (; options && options->name; options++)
-        VECTOR_PUSH(&all, *options);
-    VECTOR_PUSH(&all, (struct option){"help", no_argument, NULL, 'h'});
-    VECTOR_PUSH(&all, (struct option){});
-
-    int found = getopt_long(argc, argv, all_letters, all.items, NULL);
-
-    if (found == '?' || found == ':')
-        exit_bad_option(found, argv, command);
-    if (found == 'h')
-        verb_help();
-    return found;
-}
-
-pid_t verb_pid(int argc, char **argv)
-{
-    pid_t pid;
-
-    if (optind == argc)
-        exit_usage("a pid is missing; usage: jitsym %s %s", verb->name, verb->arguments);
-    if (parse_pid(argv[optind], &pid) < 0)
-        exit_usage("%s is not a process id; jitsym status lists them", argv[optind]);
-    optind++;
-    return pid;
-}
-
-void verb_no_more(int argc, char **argv)
-{
-    if (optind < argc)
-        exit_usage("unexpected argument %s; usage: jitsym %s %s", argv[optind], verb->name,
-                   verb->arguments);
-}
-
 static void show_help(void)
 {
     puts("Usage: jitsym [OPTION]... COMMAND [ARGUMENT]...\n"
@@ -102,14 +54,8 @@ static int run(int argc, char **argv)
         exit_usage("a command is missing; see jitsym --help");
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
         if (text_equal(verbs[i]->name, argv[optind]))
-            verb = verbs[i];
-    if (!verb)
-        exit_usage("unknown command %s; see jitsym --help", argv[optind]);
-
-    int first = optind;
-
-    optind = 0;
-    return verb->run(argc - first, argv + first);
+            return verb_run(verbs[i], argc - optind, argv + optind);
+    exit_usage("unknown command %s; see jitsym --help", argv[optind]);
 }
 
 int main(int argc, char **argv)

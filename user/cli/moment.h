@@ -1,7 +1,7 @@
 /* The argument of --at. */
 #pragma once
 
-#include "capture/clocks.h"
+#include "journal/clock_readings.h"
 
 #define MOMENT_HELP                                                                             \
     "  --at TIME         as of then, from the journal. TIME is one of:\n"                       \

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "base/draft.h"
+#include "base/atomic_file.h"
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/verb.h"
@@ -44,14 +44,14 @@ static int add(struct summary *summary, enum side side, const char *path)
 
 static int write_flame_graph(struct summary *summary, const char *title, const char *path)
 {
-    CLEANUP(draft_free) struct draft draft = {.fd = -1};
-    int r = draft_begin_file(&draft, path);
+    CLEANUP(atomic_file_free) struct atomic_file file = {.fd = -1};
+    int r = atomic_file_begin(&file, path);
 
     if (r == 0) {
-        AUTO(fclose) FILE *out = must_have(fdopen(dup(draft.fd), "w"));
+        AUTO(fclose) FILE *out = must_have(fdopen(dup(file.fd), "w"));
 
         render_flame_graph(summary, title, out);
-        r = fflush(out) != 0 || ferror(out) ? last_error() : draft_publish(&draft);
+        r = fflush(out) != 0 || ferror(out) ? last_error() : atomic_file_publish(&file);
     }
     return r < 0 ? log_error(r, "cannot write %s: %m", path) : 0;
 }

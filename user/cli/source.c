@@ -29,71 +29,72 @@ static bool is_pid(pid_t pid, const void *context)
     return pid == *(const pid_t *)context;
 }
 
-/* Looks through the chapters from the newest back. */
-static int find_last(struct timeline *timeline, pid_t pid, bool whole, struct life **ret,
-                     struct reason *reason)
+/* Looks through the segments from the newest back. */
+static int find_last(struct journal_reader *journal, pid_t pid, bool whole,
+                     struct process_history **ret, struct reason *reason)
 {
-    struct timeline_query query = {timeline->chapters.count, {}, is_pid, &pid};
+    struct journal_query query = {journal->segments.count, {}, is_pid, &pid};
     uint64_t until;
     int r = 0;
 
-    while (r == 0 && !*ret && query.chapter--) {
-        r = timeline_read(timeline, &query, reason);
-        *ret = timeline_life(timeline, pid, NEVER, &until);
+    while (r == 0 && !*ret && query.first_segment--) {
+        r = journal_reader_read(journal, &query, reason);
+        *ret = journal_reader_history(journal, pid, NEVER, &until);
     }
     if (r < 0 || !*ret || !whole)
         return r;
     query.times = (struct interval){(*ret)->id.start_time, (*ret)->ended};
-    r = timeline_read_about(timeline, STAMP_MONOTONIC, &query, reason);
-    *ret = timeline_life(timeline, pid, query.times.until - 1, &until)
-               ?: timeline_life(timeline, pid, NEVER, &until);
+    r = journal_reader_read_about(journal, STAMP_MONOTONIC, &query, reason);
+    *ret = journal_reader_history(journal, pid, query.times.until - 1, &until)
+               ?: journal_reader_history(journal, pid, NEVER, &until);
     return r;
 }
 
-static int find_at(struct timeline *timeline, pid_t pid, const struct moment *at, struct life **ret,
-                   struct reason *reason)
+static int find_at(struct journal_reader *journal, pid_t pid, const struct moment *at,
+                   struct process_history **ret, struct reason *reason)
 {
-    struct timeline_query query = {
-        timeline_chapter_at(timeline, at->clock == STAMP_REALTIME ? at->time : NEVER),
+    struct journal_query query = {
+        journal_reader_segment_at(journal, at->clock == STAMP_REALTIME ? at->time : NEVER),
         {at->time, at->time},
         is_pid,
         &pid};
-    int r = timeline_read_about(timeline, at->clock, &query, reason);
+    int r = journal_reader_read_about(journal, at->clock, &query, reason);
     uint64_t time = query.times.since, until;
 
     if (r < 0)
         return r;
-    if (!timeline_coverage(timeline, (struct interval){time, time + 1}))
+    if (!journal_reader_coverage(journal, (struct interval){time, time + 1}))
         return refuse(
             reason, -ENODATA,
             "it does not cover that time: no jitsymd was running, or that part has expired");
-    *ret = timeline_life(timeline, pid, time, &until);
+    *ret = journal_reader_history(journal, pid, time, &until);
     if (*ret)
-        life_advance(*ret, time);
+        history_advance(*ret, time);
     return 0;
 }
 
-struct life *source_life(pid_t pid, const struct moment *at, bool whole, struct timeline *timeline)
+struct process_history *source_life(pid_t pid, const struct moment *at, bool whole,
+                                    struct journal_reader *journal)
 {
     const char *directory = source_journal();
-    struct life *life = NULL;
+    struct process_history *history = NULL;
     struct reason reason;
-    int r = timeline_open(directory, timeline, &reason);
+    int r = journal_reader_open(directory, journal, &reason);
 
-    if (r == 0 && timeline->chapters.count)
-        r = at->time ? find_at(timeline, pid, at, &life, &reason)
-                     : find_last(timeline, pid, whole, &life, &reason);
+    if (r == 0 && journal->segments.count)
+        r = at->time ? find_at(journal, pid, at, &history, &reason)
+                     : find_last(journal, pid, whole, &history, &reason);
     if (r < 0) {
         log_message("pid %d: cannot use the journal in %s: %s", pid, directory, reason.text);
         return NULL;
     }
-    if (timeline->damage.text[0])
-        log_message("in the journal, %s", timeline->damage.text);
-    if (!life)
+    if (journal->damage.text[0])
+        log_message("in the journal, %s", journal->damage.text);
+    if (!history)
         log_message(
             "pid %d: no such process%s in the journal; jitsym status lists those that are served",
             pid, at->time ? " at that time" : "");
-    return life;
+    return history;
 }
 
 static bool has_gone(pid_t pid)
@@ -109,12 +110,12 @@ static bool has_gone(pid_t pid)
 int source_load(pid_t pid, const struct moment *at, struct table *table)
 {
     if (at->time || has_gone(pid)) {
-        CLEANUP(timeline_free) struct timeline timeline = {.directory = -1};
-        const struct life *life = source_life(pid, at, false, &timeline);
+        CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
+        const struct process_history *history = source_life(pid, at, false, &journal);
 
-        if (life)
-            *table = at->time ? life_table(life) : table_copy(&life->latest);
-        return life ? 0 : -ESRCH;
+        if (history)
+            *table = at->time ? history_table(history) : table_copy(&history->latest);
+        return history ? 0 : -ESRCH;
     }
 
     int r = client_symbols(pid, table);

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "cli/moment.h"
-#include "formats/timeline.h"
+#include "journal/journal_reader.h"
 
 extern const char *source_state_directory; /* as given, or NULL */
 
 /* The state directory, with the journal of a running daemon brought up to date. */
 const char *source_journal(void);
 /* The pid's holder at that moment, or its last one; with `whole`, with all its history. */
-struct life *source_life(pid_t pid, const struct moment *at, bool whole, struct timeline *timeline);
+struct process_history *source_life(pid_t pid, const struct moment *at, bool whole,
+                                    struct journal_reader *journal);
 /* Fills an empty table. */
 int source_load(pid_t pid, const struct moment *at, struct table *table);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/protocol.h"
+#include "formats/control_protocol.h"
 
 /* Prints what there is to say of one process of the daemon's status, a line for each thing. */
 void status_print_remarks(const json_t *process, const char *indent);

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "cli/source.h"
 #include "cli/verb.h"
-#include "formats/protocol.h"
-#include "symbols/attachment.h"
+#include "formats/control_protocol.h"
+#include "symbols/symbol_detail.h"
 
 static void set_if(json_t *object, const char *key, bool known, json_t *value)
 {
@@ -18,10 +18,10 @@ static json_t *hexadecimal(uint64_t value)
     return json_sprintf("0x%" PRIx64, value);
 }
 
-static void add_spans(json_t *object, const struct range *range, enum attachment_type type,
+static void add_spans(json_t *object, const struct range *range, enum detail_type type,
                       const char *key, const char *number_key, const char *text_key)
 {
-    struct cursor spans = attachment_find(range->symbol, type);
+    struct cursor spans = symbol_detail_find(range->symbol, type);
     json_t *list = json_array();
 
     for (struct span span = {}; span_next(&spans, &span);) {
@@ -40,12 +40,12 @@ static void add_spans(json_t *object, const struct range *range, enum attachment
 
 static void add_attachments(json_t *object, const struct range *range)
 {
-    struct cursor facts = attachment_find(range->symbol, ATTACHMENT_FACTS);
+    struct cursor facts = symbol_detail_find(range->symbol, DETAIL_FACTS);
 
-    add_spans(object, range, ATTACHMENT_LINES, "lines", "line", "file");
-    add_spans(object, range, ATTACHMENT_INLINES, "inlines", "depth", "name");
-    add_spans(object, range, ATTACHMENT_PARTS, "parts", "index", "name");
-    add_spans(object, range, ATTACHMENT_IL_OFFSETS, "il_offsets", "il_offset", NULL);
+    add_spans(object, range, DETAIL_LINES, "lines", "line", "file");
+    add_spans(object, range, DETAIL_INLINES, "inlines", "depth", "name");
+    add_spans(object, range, DETAIL_PARTS, "parts", "index", "name");
+    add_spans(object, range, DETAIL_IL_OFFSETS, "il_offsets", "il_offset", NULL);
     if (facts.left)
         json_object_update_missing_new(object, json_loadb(facts.data, facts.left, 0, NULL));
 }

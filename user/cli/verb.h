@@ -16,6 +16,8 @@ struct verb {
 extern const struct verb doctor_verb, export_verb, inject_verb, lookup_verb, record_verb,
     report_verb, status_verb, symbols_verb, sync_verb;
 
+/* Runs a verb, to which the functions below then refer. Returns the exit status. */
+int verb_run(const struct verb *verb, int argc, char **argv);
 __attribute__((noreturn)) void verb_help(void);
 /* getopt_long() that deals with --help and with mistakes. `options` may be NULL. */
 int verb_option(int argc, char **argv, const char *letters, const struct option *options);

@@ -33,8 +33,8 @@ struct flush {
 };
 
 static int directory;
-static struct journal_writer writer = {.segment.fd = -1}; /* the worker's during a flush */
-static uint64_t snapshot_size;                            /* likewise */
+static struct entry_writer writer = {.segment.fd = -1}; /* the worker's during a flush */
+static uint64_t snapshot_size;                          /* likewise */
 
 static entry_list entries;
 static size_t backlog;
@@ -123,29 +123,29 @@ static void write_snapshot(const struct snapshot *snapshot)
 
     TABLE_FOREACH (range, &snapshot->table) {
         if (entry.records.count == SNAPSHOT_STEP) {
-            journal_write(&writer, &entry);
+            entry_writer_add(&writer, &entry);
             entry.records.count = 0;
         }
         VECTOR_PUSH(&entry.records, range_as_record(range));
     }
-    journal_write(&writer, &entry);
+    entry_writer_add(&writer, &entry);
     free(entry.records.items);
 }
 
 static int close_segment(void)
 {
-    journal_write(&writer, &(struct journal_entry){JOURNAL_CLOSE});
-    return journal_flush(&writer);
+    entry_writer_add(&writer, &(struct journal_entry){JOURNAL_CLOSE});
+    return entry_writer_flush(&writer);
 }
 
 static int begin_segment(const struct flush *flush, bool continues)
 {
-    journal_writer_begin(&writer, directory, flush->mark.clocks.times[STAMP_MONOTONIC], continues);
+    entry_writer_begin(&writer, directory, flush->mark.clocks.times[STAMP_MONOTONIC], continues);
     VECTOR_FOREACH (snapshot, &flush->snapshots)
         write_snapshot(snapshot);
-    journal_write(&writer, &flush->mark);
+    entry_writer_add(&writer, &flush->mark);
 
-    int r = journal_flush(&writer) ?: segment_publish(directory, &writer.segment);
+    int r = entry_writer_flush(&writer) ?: segment_publish(directory, &writer.segment);
 
     snapshot_size = writer.segment.position;
     return r;
@@ -157,14 +157,14 @@ static void run_flush(struct job *job)
 
     if (writer.stream && flush->continues) {
         VECTOR_FOREACH (entry, &flush->entries)
-            journal_write(&writer, entry);
-        journal_write(&writer, &flush->mark);
-        flush->result = flush->rotate ? close_segment() : journal_flush(&writer);
+            entry_writer_add(&writer, entry);
+        entry_writer_add(&writer, &flush->mark);
+        flush->result = flush->rotate ? close_segment() : entry_writer_flush(&writer);
     }
     if (flush->rotate)
         flush->result = begin_segment(flush, flush->continues && flush->result == 0);
     if (flush->result < 0)
-        journal_writer_free(&writer);
+        entry_writer_free(&writer);
     /* With room for the open segment to fill. */
     if (flush->rotate)
         segment_expire(directory, options.journal_size / SEGMENTS * (SEGMENTS - 1),

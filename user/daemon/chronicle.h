@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/process.h"
-#include "formats/journal.h"
+#include "journal/entries.h"
 
 /* Once the processes of the daemon before are taken over. */
 int chronicle_start(int state_directory, bool continues);

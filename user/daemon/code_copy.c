@@ -4,7 +4,7 @@
 
 #include "base/io.h"
 #include "daemon/options.h"
-#include "formats/code_store.h"
+#include "journal/code_store.h"
 
 /* Each process has an allowance, since a copy costs a system call and then compression. */
 #define ALLOWANCE_MAX (64 * MIB)

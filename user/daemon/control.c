@@ -9,8 +9,8 @@
 #include "daemon/publish.h"
 #include "daemon/status.h"
 #include "daemon/sync.h"
-#include "formats/batch.h"
 #include "formats/perf_map.h"
+#include "journal/batch.h"
 
 #define CLIENTS_MAX 256 /* of users other than root */
 #define CLIENTS_PER_USER_MAX 16

@@ -1,6 +1,6 @@
 #include "daemon/discovery.h"
 
-#include "capture/sideband.h"
+#include "capture/mapping_events.h"
 #include "daemon/files.h"
 #include "daemon/intake.h"
 #include "daemon/publish.h"
@@ -22,7 +22,7 @@ struct scan {
     UT_hash_handle hh;
 };
 
-static struct sideband sideband;
+static struct mapping_events sideband;
 static bool listening, stopped;
 static pid_list heard;
 static task_list known; /* as of the last rescan, by pid */
@@ -108,8 +108,8 @@ static unsigned storm_rescans; /* that are left */
 
 static void on_storm_timer(struct timer *timer)
 {
-    if (--storm_rescans == 0 && sideband_resume(&sideband) < 0) {
-        sideband_pause(&sideband);
+    if (--storm_rescans == 0 && mapping_events_resume(&sideband) < 0) {
+        mapping_events_pause(&sideband);
         storm_rescans = STORM_RESCANS;
     }
     if (storm_rescans)
@@ -131,7 +131,7 @@ static void watch_for_storm(unsigned mappings, uint64_t now)
     if (total < STORM_MAPPINGS || storm_rescans)
         return;
     log_debug("many programs are starting; polling for new mappings");
-    sideband_pause(&sideband);
+    mapping_events_pause(&sideband);
     storm_rescans = STORM_RESCANS;
     timer_after(&timer, STORM_WINDOW);
 }
@@ -139,7 +139,7 @@ static void watch_for_storm(unsigned mappings, uint64_t now)
 static bool drain(void)
 {
     uint64_t now = clock_now();
-    int count = listening ? sideband_read(&sideband, on_mapping) : 0;
+    int count = listening ? mapping_events_read(&sideband, on_mapping) : 0;
 
     VECTOR_SORT(&heard, compare_pids);
     VECTOR_FOREACH (pid, &heard)
@@ -189,7 +189,7 @@ void discovery_rescan_soon(void)
 void discovery_start(void)
 {
     static struct feed feed = {.drain = drain, .interval = POLL_INTERVAL};
-    int r = sideband_open(&sideband) ?: feed_start(&feed, sideband.fd);
+    int r = mapping_events_open(&sideband) ?: feed_start(&feed, sideband.fd);
 
     listening = r == 0;
     if (r < 0)

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "formats/protocol.h"
+#include "formats/control_protocol.h"
 
 #define RING_SIZE_MIN (128 * KIB)
 #define RING_SIZE_MAX (1024 * MIB)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/process.h"
-#include "formats/journal.h"
+#include "journal/entries.h"
 
 /* These only queue work; pipeline_wake() starts it. */
 void pipeline_add_event(struct process *process, struct use *use, const struct event *event);

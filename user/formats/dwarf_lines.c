@@ -4,7 +4,7 @@
 #include <uthash.h>
 
 #include "base/text.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 #define VERSION 4
 

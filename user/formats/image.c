@@ -1,11 +1,11 @@
 #include "formats/image.h"
 
+#include "arch/arch.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "binary/machine.h"
-#include "formats/batch.h"
 #include "formats/dwarf_lines.h"
-#include "symbols/attachment.h"
+#include "journal/batch.h"
+#include "symbols/symbol_detail.h"
 
 #define PART_NAME_MAX 128
 
@@ -61,7 +61,7 @@ static void add_symbol(struct buffer content[SECTIONS], uint64_t start, uint64_t
 static void add_symbols(struct buffer content[SECTIONS], const struct range *place, bool split)
 {
     struct cursor parts =
-        split ? attachment_find(place->symbol, ATTACHMENT_PARTS) : (struct cursor){};
+        split ? symbol_detail_find(place->symbol, DETAIL_PARTS) : (struct cursor){};
     const char *name = place->symbol->name;
     char part_name[PART_NAME_MAX];
     uint32_t done = 0;
@@ -112,7 +112,7 @@ static int write_headers(int fd, uint64_t text_end, uint64_t sections)
         .file = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
                              EV_CURRENT},
                  .e_type = ET_DYN,
-                 .e_machine = MACHINE_ELF,
+                 .e_machine = ARCH_ELF,
                  .e_version = EV_CURRENT,
                  .e_phoff = sizeof(Elf64_Ehdr),
                  .e_shoff = sections,

@@ -1,10 +1,10 @@
 #include "formats/jitdump.h"
 
+#include "arch/arch.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "binary/machine.h"
-#include "formats/life_code.h"
-#include "symbols/attachment.h"
+#include "journal/history_code.h"
+#include "symbols/symbol_detail.h"
 
 #define MAGIC 0x4A695444
 #define CODE_SIZE_MAX (1024 * MIB) /* a record's size has 32 bits, and perf takes it as signed */
@@ -42,7 +42,7 @@ struct debug_entry {
 
 struct dump {
     int fd;
-    const struct life *life;
+    const struct process_history *history;
     uint64_t position;
     code_request_list code; /* each `place` is an offset in the file */
     int error;
@@ -81,7 +81,7 @@ static void add_lines(struct buffer *out, const struct range *range, uint64_t ti
 static void add_load(struct dump *dump, const struct range *range, uint64_t time)
 {
     const struct symbol *symbol = range->symbol;
-    uint32_t pid = dump->life->id.pid;
+    uint32_t pid = dump->history->id.pid;
     AUTO_BUFFER struct buffer bytes = {};
     struct load load = {{JIT_CODE_LOAD, sizeof(load) + symbol->name_length + 1 + range->size, time},
                         pid,
@@ -99,7 +99,7 @@ static void add_load(struct dump *dump, const struct range *range, uint64_t time
     buffer_add(&bytes, symbol->name, symbol->name_length + 1);
     dump->error = dump->error ?: write_all_at(dump->fd, bytes.data, bytes.size, dump->position);
     dump->position += bytes.size;
-    VECTOR_PUSH(&dump->code, (struct code_request){dump->life, *range, dump->position});
+    VECTOR_PUSH(&dump->code, (struct code_request){dump->history, *range, dump->position});
     dump->position += range->size;
 }
 
@@ -110,23 +110,23 @@ static void on_code(const struct code_request *request, const void *bytes, void 
     dump->error = dump->error ?: write_all_at(dump->fd, bytes, request->range.size, request->place);
 }
 
-int jitdump_write(int fd, const struct life *life, const char *state_directory)
+int jitdump_write(int fd, const struct process_history *history, const char *state_directory)
 {
     struct file_header header = {
-        MAGIC, 1, sizeof(header), MACHINE_ELF, 0, life->id.pid, life->id.start_time};
-    struct dump dump = {fd, life, sizeof(header),
+        MAGIC, 1, sizeof(header), ARCH_ELF, 0, history->id.pid, history->id.start_time};
+    struct dump dump = {fd, history, sizeof(header),
                         .error = write_all_at(fd, &header, sizeof(header), 0)};
-    CLEANUP(table_free) struct table table = table_copy(&life->table);
+    CLEANUP(table_free) struct table table = table_copy(&history->table);
 
     TABLE_FOREACH (range, &table)
-        add_load(&dump, range, MAX(range->time, life->id.start_time + 1));
-    VECTOR_FOREACH (record, &life->records) {
+        add_load(&dump, range, MAX(range->time, history->id.start_time + 1));
+    VECTOR_FOREACH (record, &history->records) {
         const struct range *range = table_arrive(&table, record);
 
         if (range)
             add_load(&dump, range, record->time);
     }
-    life_code_fetch(state_directory, &dump.code, on_code, &dump);
+    history_code_fetch(state_directory, &dump.code, on_code, &dump);
     free(dump.code.items);
     return dump.error ?: ftruncate(fd, (off_t)dump.position) < 0 ? last_error() : 0;
 }

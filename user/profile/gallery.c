@@ -43,11 +43,12 @@ void gallery_free(struct gallery *gallery)
     free(gallery->code.items);
 }
 
-static struct image *find_image(const struct gallery *gallery, const struct life *life)
+static struct image *find_image(const struct gallery *gallery,
+                                const struct process_history *history)
 {
     struct image *image;
 
-    HASH_FIND_PTR(gallery->images, &life, image);
+    HASH_FIND_PTR(gallery->images, &history, image);
     return image;
 }
 
@@ -59,7 +60,7 @@ static bool is_taken(const struct gallery *gallery, const char *path)
     return access(path, F_OK) == 0;
 }
 
-static struct image *add_image(struct gallery *gallery, const struct life *life)
+static struct image *add_image(struct gallery *gallery, const struct process_history *history)
 {
     struct image *image = NEW(struct image);
 
@@ -67,22 +68,22 @@ static struct image *add_image(struct gallery *gallery, const struct life *life)
     for (unsigned number = 1; !image->path || is_taken(gallery, image->path); number++) {
         free(image->name);
         free(image->path);
-        image->name = number > 1 ? xprintf(IMAGE_PREFIX "%u-%u.so", life->id.pid, number)
-                                 : xprintf(IMAGE_PREFIX "%u.so", life->id.pid);
+        image->name = number > 1 ? xprintf(IMAGE_PREFIX "%u-%u.so", history->id.pid, number)
+                                 : xprintf(IMAGE_PREFIX "%u.so", history->id.pid);
         image->path = xprintf("%s/%s", gallery->path, image->name);
     }
-    image->life = life;
+    image->history = history;
     image->end = IMAGE_TEXT_START;
     /* It goes into the recording before the content is known, so it cannot be a hash of that. */
     must_have(getrandom(&image->id, sizeof(image->id), 0) < 0 ? NULL : image);
-    HASH_ADD_PTR(gallery->images, life, image);
+    HASH_ADD_PTR(gallery->images, history, image);
     return image;
 }
 
-const struct image *gallery_place(struct gallery *gallery, const struct life *life,
+const struct image *gallery_place(struct gallery *gallery, const struct process_history *history,
                                   const struct range *range, uint64_t *ret_offset)
 {
-    struct image *image = find_image(gallery, life) ?: add_image(gallery, life);
+    struct image *image = find_image(gallery, history) ?: add_image(gallery, history);
     struct slot fresh = {.offset = image->end}, *slot;
 
     fresh.key.symbol = range->symbol;
@@ -96,7 +97,7 @@ const struct image *gallery_place(struct gallery *gallery, const struct life *li
         place.start = slot->offset;
         table_apply(&image->places, &place);
         image->end += roundup((uint64_t)range->size, IMAGE_ALIGNMENT);
-        VECTOR_PUSH(&gallery->code, (struct code_request){life, *range, slot->offset});
+        VECTOR_PUSH(&gallery->code, (struct code_request){history, *range, slot->offset});
     }
     *ret_offset = slot->offset;
     return image;
@@ -119,7 +120,7 @@ static int open_image(struct filling *filling, struct image *image)
 static void on_code(const struct code_request *request, const void *bytes, void *context)
 {
     struct filling *filling = context;
-    struct image *image = find_image(filling->gallery, request->life);
+    struct image *image = find_image(filling->gallery, request->history);
 
     filling->error = filling->error ?: open_image(filling, image)
                          ?: write_all_at(image->fd, bytes, request->range.size, request->place);
@@ -148,7 +149,7 @@ int gallery_write(struct gallery *gallery, int directory, const char *state_dire
 {
     struct filling filling = {gallery, directory};
 
-    life_code_fetch(state_directory, &gallery->code, on_code, &filling);
+    history_code_fetch(state_directory, &gallery->code, on_code, &filling);
     for (struct image *image = gallery->images; image && !filling.error; image = image->hh.next) {
         AUTO_FREE char *relative = xprintf("../../../%s", image->name);
 
@@ -166,7 +167,7 @@ void gallery_register(const struct gallery *gallery)
     struct stat ours, theirs;
 
     for (const struct image *image = gallery->images; image; image = image->hh.next) {
-        AUTO_FREE char *mounts = xprintf("/proc/%u/ns/mnt", image->life->id.pid);
+        AUTO_FREE char *mounts = xprintf("/proc/%u/ns/mnt", image->history->id.pid);
 
         if (stat(mounts, &theirs) < 0 || stat("/proc/self/ns/mnt", &ours) < 0 ||
             ours.st_ino == theirs.st_ino)
@@ -177,6 +178,6 @@ void gallery_register(const struct gallery *gallery)
 
         if (r < 0)
             log_error(r, "cannot add to %s: %m; while pid %u runs, use perf --buildid-dir %s",
-                      cache_path, image->life->id.pid, gallery->path);
+                      cache_path, image->history->id.pid, gallery->path);
     }
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "formats/image.h"
-#include "formats/life_code.h"
+#include "journal/history_code.h"
 
 struct image {
-    const struct life *life;
+    const struct process_history *history;
     char *name, *path; /* the path is the one that it will have in the end */
     struct perf_build_id id;
     struct table places;
@@ -22,8 +22,8 @@ struct gallery {
 };
 
 void gallery_free(struct gallery *gallery);
-/* The image of a life, and the range's offset in it. */
-const struct image *gallery_place(struct gallery *gallery, const struct life *life,
+/* The image of a history, and the range's offset in it. */
+const struct image *gallery_place(struct gallery *gallery, const struct process_history *history,
                                   const struct range *range, uint64_t *ret_offset);
 /* Writes the images into a directory, which the caller then moves to the gallery's path. */
 int gallery_write(struct gallery *gallery, int directory, const char *state_directory, bool split);

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/atomic_file.h"
 #include "base/clock.h"
-#include "base/draft.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "formats/jitdump.h"
@@ -78,28 +78,29 @@ static int take_survey(struct perf_data *data, struct survey *survey, struct rea
 }
 
 static int read_journal(const struct inject_options *options, const struct perf_data *data,
-                        const struct survey *survey, struct timeline *timeline)
+                        const struct survey *survey, struct journal_reader *journal)
 {
-    struct timeline_query query = {.times = survey->times, .wants = was_sampled, .context = survey};
+    struct journal_query query = {.times = survey->times, .wants = was_sampled, .context = survey};
     struct reason reason;
-    int r = timeline_open(options->state_directory, timeline, &reason);
+    int r = journal_reader_open(options->state_directory, journal, &reason);
 
-    if (r == 0 && timeline->chapters.count) {
-        query.chapter = timeline_chapter_at(timeline, perf_data_date(data));
-        r = timeline_read_about(timeline, survey->clock, &query, &reason);
+    if (r == 0 && journal->segments.count) {
+        query.first_segment = journal_reader_segment_at(journal, perf_data_date(data));
+        r = journal_reader_read_about(journal, survey->clock, &query, &reason);
     }
     if (r < 0)
         return log_error(r, "cannot read the journal in %s: %s", options->state_directory,
                          reason.text);
 
     uint64_t length = query.times.until + 1 - query.times.since;
-    uint64_t covered = timeline_is_of_later_boot(timeline, perf_data_date(data))
-                           ? 0
-                           : timeline_coverage(timeline, (struct interval){query.times.since,
-                                                                           query.times.until + 1});
+    uint64_t covered =
+        journal_reader_is_of_later_boot(journal, perf_data_date(data))
+            ? 0
+            : journal_reader_coverage(journal,
+                                      (struct interval){query.times.since, query.times.until + 1});
 
-    if (timeline->damage.text[0])
-        log_message("in the journal, %s", timeline->damage.text);
+    if (journal->damage.text[0])
+        log_message("in the journal, %s", journal->damage.text);
     if (covered == 0)
         return log_error(-ENODATA,
                          "the journal in %s does not cover %s: no jitsymd was running here when it "
@@ -120,18 +121,20 @@ static int visit(const struct perf_event_header *record, void *context)
     return naming_add(naming, record);
 }
 
-static int write_dumps(const struct timeline *timeline, int directory, const char *state_directory)
+static int write_dumps(const struct journal_reader *journal, int directory,
+                       const char *state_directory)
 {
     int r = 0;
 
-    for (const struct life *life = timeline->lives; life && r == 0; life = life->hh.next) {
-        if (!life->wanted)
+    for (const struct process_history *history = journal->histories; history && r == 0;
+         history = history->hh.next) {
+        if (!history->wanted)
             continue;
 
-        AUTO_FREE char *name = xprintf(JITDUMP_NAME, life->id.pid);
+        AUTO_FREE char *name = xprintf(JITDUMP_NAME, history->id.pid);
         AUTO_CLOSE int fd = openat(directory, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
-        r = fd < 0 ? last_error() : jitdump_write(fd, life, state_directory);
+        r = fd < 0 ? last_error() : jitdump_write(fd, history, state_directory);
     }
     return r;
 }
@@ -160,7 +163,7 @@ static void summarize(const struct naming *naming)
 }
 
 /* perf opens an image by this path, from whatever directory it is run in. */
-static char *images_path(const struct draft *file)
+static char *images_path(const struct atomic_file *file)
 {
     const char *name = file->temporary ? file->path : "jitsym";
     AUTO_FREE char *here = name[0] == '/' ? NULL : must_have(get_current_dir_name());
@@ -169,20 +172,20 @@ static char *images_path(const struct draft *file)
 }
 
 static int rewrite(const struct inject_options *options, struct perf_data *data,
-                   const struct timeline *timeline, enum stamp_clock clock)
+                   const struct journal_reader *journal, enum stamp_clock clock)
 {
-    CLEANUP(draft_free) struct draft file = {.fd = -1}, images = {.fd = -1};
-    int r = draft_begin_file(&file, options->output);
+    CLEANUP(atomic_file_free) struct atomic_file file = {.fd = -1}, images = {.fd = -1};
+    int r = atomic_file_begin(&file, options->output);
     AUTO_FREE char *path = images_path(&file);
     CLEANUP(gallery_free) struct gallery gallery = {path};
     struct perf_output output;
     CLEANUP(naming_free)
-    struct naming naming = {data, timeline, clock, &gallery, &output, options->jitdump};
+    struct naming naming = {data, journal, clock, &gallery, &output, options->jitdump};
     struct reason reason = {};
 
-    r = r ?: draft_begin_directory(&images, path);
+    r = r ?: atomic_file_begin_directory(&images, path);
     if (r == 0 && options->jitdump)
-        r = write_dumps(timeline, images.fd, options->state_directory);
+        r = write_dumps(journal, images.fd, options->state_directory);
     if (r == 0) {
         perf_output_begin(&output, data, file.fd);
         r = perf_order_walk(data, visit, &naming, &reason);
@@ -192,7 +195,7 @@ static int rewrite(const struct inject_options *options, struct perf_data *data,
         r = r ?: finished ?: gallery_write(&gallery, images.fd, options->state_directory, options->split);
     }
     show_progress(NULL, 0);
-    if (r == 0 && (gallery.images || options->jitdump) && (r = draft_commit(&images)) < 0)
+    if (r == 0 && (gallery.images || options->jitdump) && (r = atomic_file_commit(&images)) < 0)
         return log_error(r, "cannot add to %s: %m; remove it, or give another -o", path);
     /* A report goes by this time, to tell which native files have changed since. */
     if (options->temporary)
@@ -202,7 +205,7 @@ static int rewrite(const struct inject_options *options, struct perf_data *data,
         log_message("like %s, the output is in perf's file form, which perf does not read from a "
                     "pipe",
                     options->input_name);
-    r = r ?: draft_commit(&file);
+    r = r ?: atomic_file_commit(&file);
     if (r == 0 && !options->temporary)
         gallery_register(&gallery);
     if (r < 0 && reason.text[0])
@@ -215,7 +218,7 @@ static int rewrite(const struct inject_options *options, struct perf_data *data,
 
 int inject(const struct inject_options *options)
 {
-    CLEANUP(timeline_free) struct timeline timeline = {.directory = -1};
+    CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
     AUTO(perf_data_free) struct perf_data *data = NULL;
     CLEANUP(survey_free) struct survey survey = {};
     struct reason reason;
@@ -230,8 +233,8 @@ int inject(const struct inject_options *options)
         log_message("this machine has no stable TSC, so a sample within milliseconds of a change "
                     "of code may get the wrong name; record with -k mono");
     if (survey.times.since != NEVER)
-        r = read_journal(options, data, &survey, &timeline);
-    return r ?: rewrite(options, data, &timeline, survey.clock);
+        r = read_journal(options, data, &survey, &journal);
+    return r ?: rewrite(options, data, &journal, survey.clock);
 }
 
 struct need {

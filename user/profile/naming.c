@@ -12,7 +12,7 @@
 /* What our records have laid over one pid's addresses. */
 struct overlay {
     uint32_t pid;
-    struct life *life;
+    struct process_history *history;
     uint64_t recheck; /* when the pid may have another holder */
     struct table laid;
     UT_hash_handle hh;
@@ -78,10 +78,10 @@ static void point_to_dump(struct naming *naming, const struct perf_sample *sampl
                 (struct perf_mapping){.start = DUMP_ADDRESS, .size = DUMP_ADDRESS, .path = path});
 }
 
-/* With its life, if it has one, at the sample's instant. */
+/* With its history, if it has one, at the sample's instant. */
 static struct overlay *get_overlay(struct naming *naming, const struct perf_sample *sample)
 {
-    uint64_t time = timeline_convert(naming->timeline, naming->clock, sample->time);
+    uint64_t time = journal_reader_convert(naming->journal, naming->clock, sample->time);
     struct overlay *overlay = find_overlay(naming, sample->pid);
 
     if (!overlay) {
@@ -90,13 +90,13 @@ static struct overlay *get_overlay(struct naming *naming, const struct perf_samp
         HASH_ADD(hh, naming->overlays, pid, sizeof(overlay->pid), overlay);
     }
     if (time >= overlay->recheck) {
-        overlay->life =
-            timeline_life(naming->timeline, (pid_t)sample->pid, time, &overlay->recheck);
-        if (naming->jitdump && overlay->life)
+        overlay->history =
+            journal_reader_history(naming->journal, (pid_t)sample->pid, time, &overlay->recheck);
+        if (naming->jitdump && overlay->history)
             point_to_dump(naming, sample);
     }
-    if (overlay->life)
-        life_advance(overlay->life, time);
+    if (overlay->history)
+        history_advance(overlay->history, time);
     return overlay;
 }
 
@@ -129,7 +129,8 @@ static void lay_mask(struct naming *naming, struct overlay *overlay,
 static void lay_range(struct naming *naming, struct overlay *overlay,
                       const struct perf_sample *sample, const struct range *range)
 {
-    static const struct life nobody; /* whose image has the mark, for all other processes */
+    static const struct process_history
+        nobody; /* whose image has the mark, for all other processes */
     const struct range *laid = table_find(&overlay->laid, range->start);
     uint64_t offset;
 
@@ -138,7 +139,7 @@ static void lay_range(struct naming *naming, struct overlay *overlay,
         return;
 
     const struct image *image =
-        gallery_place(naming->gallery, overlay->life ?: &nobody, range, &offset);
+        gallery_place(naming->gallery, overlay->history ?: &nobody, range, &offset);
 
     lay(overlay, range->start, range->size, range->symbol);
     add_mapping(naming, sample,
@@ -152,7 +153,7 @@ static void lay_range(struct naming *naming, struct overlay *overlay,
 static void name_address(struct naming *naming, struct overlay *overlay,
                          const struct perf_sample *sample, uint64_t address)
 {
-    const struct range *range = spaces_find_code(&naming->spaces, overlay->life, address);
+    const struct range *range = spaces_find_code(&naming->spaces, overlay->history, address);
     const struct range *laid = range ? NULL : table_find(&overlay->laid, address);
 
     if (range || address == CUT_ADDRESS) {
@@ -160,7 +161,7 @@ static void name_address(struct naming *naming, struct overlay *overlay,
     } else if (laid) {
         if (laid->symbol != mask())
             lay_mask(naming, overlay, sample, address, range_end(laid));
-    } else if (overlay->life && overlay->life->runtime) {
+    } else if (overlay->history && overlay->history->runtime) {
         const struct region *region = spaces_find(&naming->spaces, sample->pid, address);
 
         if (region && region->backing->is_jit)
@@ -181,12 +182,13 @@ static void name_chain(struct naming *naming, struct overlay *overlay,
     }
 }
 
-static void count(struct naming *naming, const struct life *life, const struct perf_sample *sample)
+static void count(struct naming *naming, const struct process_history *history,
+                  const struct perf_sample *sample)
 {
-    const struct range *range = spaces_find_code(&naming->spaces, life, sample->ip);
+    const struct range *range = spaces_find_code(&naming->spaces, history, sample->ip);
     const struct region *region =
         range ? NULL : spaces_find(&naming->spaces, sample->pid, sample->ip);
-    const char *runtime = range ? range->symbol->class->runtime : life ? life->runtime : NULL;
+    const char *runtime = range ? range->symbol->class->runtime : history ? history->runtime : NULL;
     struct tally *tally = NULL;
 
     if (!range && !(region && region->backing->is_jit))
@@ -197,22 +199,22 @@ static void count(struct naming *naming, const struct life *life, const struct p
     tally = tally ?: VECTOR_PUSH(&naming->tallies, (struct tally){runtime});
     tally->samples++;
     tally->named += range != NULL;
-    tally->inferred += range && range->time > life->now;
+    tally->inferred += range && range->time > history->now;
 }
 
 /* The sample with the user's part of its chain made anew. It lasts as long as `storage`. */
-static struct perf_sample repair(struct naming *naming, const struct life *life,
+static struct perf_sample repair(struct naming *naming, const struct process_history *history,
                                  const struct perf_sample *sample, struct buffer *storage)
 {
-    const address_list *unwound = &naming->unwinder.unwinding.chain;
+    const address_list *unwound = &naming->unwinder.chain;
     AUTO_VECTOR address_list chain = {};
     struct perf_sample repaired = *sample;
 
     naming->unwinder.spaces = &naming->spaces;
     naming->unwinder.natives.recorded = clock_from_timespec(naming->input->modified);
-    naming->unwinder.state_directory = naming->timeline->state_directory;
+    naming->unwinder.state_directory = naming->journal->state_directory;
 
-    bool whole = unwinder_run(&naming->unwinder, life, sample);
+    bool whole = unwinder_run(&naming->unwinder, history, sample);
 
     for (size_t i = 0; i < sample->chain_length && sample->chain[i] != PERF_CONTEXT_USER; i++)
         VECTOR_PUSH(&chain, sample->chain[i]);
@@ -225,7 +227,7 @@ static struct perf_sample repair(struct naming *naming, const struct life *life,
     naming->cut_stacks += !whole;
 
     /* The leaf becomes the interpreted method, where the interpreter itself was interrupted. */
-    const struct range *leaf = life ? life_find(life, unwound->items[0]) : NULL;
+    const struct range *leaf = history ? history_find(history, unwound->items[0]) : NULL;
     bool interpreted =
         leaf && leaf->symbol->class->kind == KIND_INTERPRETED && perf_is_from_user(sample->record);
 
@@ -241,9 +243,9 @@ static int add_sample(struct naming *naming, struct perf_sample sample)
     AUTO_BUFFER struct buffer storage = {};
 
     if (unwinder_can_serve(&sample) && !naming->jitdump)
-        sample = repair(naming, overlay->life, &sample, &storage);
+        sample = repair(naming, overlay->history, &sample, &storage);
     if (perf_is_from_user(sample.record))
-        count(naming, overlay->life, &sample);
+        count(naming, overlay->history, &sample);
     if (!naming->jitdump) {
         name_chain(naming, overlay, &sample, &sample.ip, 1);
         name_chain(naming, overlay, &sample, sample.chain, sample.chain_length);

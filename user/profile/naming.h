@@ -5,7 +5,7 @@
 #pragma once
 
 #include "formats/perf_output.h"
-#include "formats/timeline.h"
+#include "journal/journal_reader.h"
 #include "profile/gallery.h"
 #include "profile/unwinder.h"
 
@@ -18,7 +18,7 @@ struct tally {
 struct naming {
     /* Given. */
     const struct perf_data *input;
-    const struct timeline *timeline;
+    const struct journal_reader *journal;
     enum stamp_clock clock;
     struct gallery *gallery;
     struct perf_output *output;

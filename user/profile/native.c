@@ -104,7 +104,7 @@ static struct native *get(struct natives *natives, const struct backing *backing
     if (native->fd >= 0 && elf_file_open(native->fd, &native->file, &reason) == 0)
         native->cfi = cfi_open(native->fd);
     for (const struct runtime *const *runtime = runtimes; native->file && *runtime; runtime++)
-        if ((*runtime)->name_native)
+        if ((*runtime)->read_native_frame)
             builds_inspect(runtime, 1, native->file, &native->builds);
     HASH_ADD_PTR(natives->files, backing, native);
     return native;
@@ -125,7 +125,7 @@ static uint64_t link_address(const struct native *native, const struct region *r
 }
 
 int natives_step(struct natives *natives, const struct region *region,
-                 const struct stack_copy *stack, struct frame *frame)
+                 const struct stack_copy *stack, struct machine_frame *frame)
 {
     struct native *native = get(natives, region->backing);
 

@@ -12,9 +12,9 @@ struct natives {
 void natives_free(struct natives *natives);
 /* As cfi_step(), for a frame in a region; -ENODATA if its file is not to be had. */
 int natives_step(struct natives *natives, const struct region *region,
-                 const struct stack_copy *stack, struct frame *frame);
-/* The build in a region's file of a runtime that has name_native(), or NULL. With one, `*address`
- * becomes a link-time address. */
+                 const struct stack_copy *stack, struct machine_frame *frame);
+/* The build in a region's file of a runtime that has read_native_frame(), or NULL. With one,
+ * `*address` becomes a link-time address. */
 const struct build *natives_build(struct natives *natives, const struct region *region,
                                   uint64_t *address);
 /* The function at an address, or NULL. The name lasts as long as the set. */

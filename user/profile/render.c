@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
-#include "formats/protocol.h"
+#include "formats/control_protocol.h"
 
 #define PERCENT 100.0
 #define JSON_DIGITS 6

@@ -159,12 +159,12 @@ const struct region *spaces_find(const struct spaces *spaces, uint32_t pid, uint
 }
 
 /* Some runtimes do not tell when their code goes, and a library may since have taken its place. */
-const struct range *spaces_find_code(const struct spaces *spaces, const struct life *life,
-                                     uint64_t address)
+const struct range *spaces_find_code(const struct spaces *spaces,
+                                     const struct process_history *history, uint64_t address)
 {
-    const struct range *range = life ? life_find(life, address) : NULL;
+    const struct range *range = history ? history_find(history, address) : NULL;
     const struct region *region = range && range->symbol->class->kind == KIND_FUNCTION
-                                      ? spaces_find(spaces, life->id.pid, address)
+                                      ? spaces_find(spaces, history->id.pid, address)
                                       : NULL;
 
     return region && region->backing->is_library ? NULL : range;

@@ -3,8 +3,8 @@
 
 #include <uthash.h>
 
-#include "formats/life.h"
 #include "formats/perf_record.h"
+#include "journal/process_history.h"
 
 #define IMAGES_SUFFIX ".images"
 #define IMAGE_PREFIX "jitsym-"
@@ -53,6 +53,7 @@ void spaces_free(struct spaces *spaces);
 struct space_change spaces_follow(struct spaces *spaces, const struct perf_event_header *record);
 /* The result lasts until the next record is followed. NULL if nothing executable is there. */
 const struct region *spaces_find(const struct spaces *spaces, uint32_t pid, uint64_t address);
-/* As life_find(), for a life that may be NULL, and less the functions that cannot be there. */
-const struct range *spaces_find_code(const struct spaces *spaces, const struct life *life,
-                                     uint64_t address);
+/* As history_find(), for a history that may be NULL, and less the functions that cannot be there.
+ */
+const struct range *spaces_find_code(const struct spaces *spaces,
+                                     const struct process_history *history, uint64_t address);

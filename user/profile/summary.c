@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "event.h"
+#include "bpf/event.h"
+#include "formats/control_protocol.h"
 #include "formats/perf_order.h"
-#include "formats/protocol.h"
 #include "profile/places.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 struct command {
     uint32_t pid;
@@ -99,7 +99,7 @@ static void rank(struct counting *counting, enum ranking ranking, const char *ra
 static void rank_details(struct counting *counting, const struct place *leaf)
 {
     const struct symbol *symbol = leaf->symbol;
-    struct cursor facts = attachment_find(symbol, ATTACHMENT_FACTS);
+    struct cursor facts = symbol_detail_find(symbol, DETAIL_FACTS);
     AUTO_VECTOR span_list lines = {};
     struct span part;
 
@@ -112,7 +112,7 @@ static void rank_details(struct counting *counting, const struct place *leaf)
             break;
         }
     }
-    if (span_find(symbol, ATTACHMENT_PARTS, leaf->offset, &part))
+    if (span_find(symbol, DETAIL_PARTS, leaf->offset, &part))
         rank(counting, RANKING_MICRO_OPS, part.text, leaf->runtime);
     if (symbol->class->kind != KIND_TRACE)
         return;

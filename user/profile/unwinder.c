@@ -1,11 +1,11 @@
 #include "profile/unwinder.h"
 
-#include "formats/life_code.h"
+#include "journal/history_code.h"
 #include "runtimes/runtime.h"
 
 #define FRAMES_MAX 4096
 
-/* The code of one range; or with a start of 0, a note that a life's code has been fetched. */
+/* The code of one range; or with a start of 0, a note that a history's code has been fetched. */
 struct kept_code {
     struct code_key {
         uint64_t time, start;
@@ -23,7 +23,7 @@ void unwinder_free(struct unwinder *unwinder)
         free(code);
     }
     natives_free(&unwinder->natives);
-    free(unwinder->unwinding.chain.items);
+    free(unwinder->chain.items);
 }
 
 static struct unwinder *unwinder_of(const struct unwinding *unwinding)
@@ -35,7 +35,7 @@ static const struct range *find(const struct unwinding *unwinding, uint64_t addr
 {
     const struct unwinder *unwinder = unwinder_of(unwinding);
 
-    return spaces_find_code(unwinder->spaces, unwinder->life, address);
+    return spaces_find_code(unwinder->spaces, unwinder->history, address);
 }
 
 static bool is_code(const struct unwinding *unwinding, uint64_t address)
@@ -76,25 +76,25 @@ static void on_code(const struct code_request *request, const void *bytes, void 
 /* All at once, since each search goes through the whole store. */
 static void fetch_code(struct unwinder *unwinder)
 {
-    const struct life *life = unwinder->life;
-    CLEANUP(table_free) struct table table = table_copy(&life->table);
+    const struct process_history *history = unwinder->history;
+    CLEANUP(table_free) struct table table = table_copy(&history->table);
     AUTO_VECTOR code_request_list requests = {};
 
     TABLE_FOREACH (range, &table)
-        VECTOR_PUSH(&requests, (struct code_request){life, *range});
-    for (size_t i = life->records_done; i < life->records.count; i++) {
-        const struct range *range = table_arrive(&table, &life->records.items[i]);
+        VECTOR_PUSH(&requests, (struct code_request){history, *range});
+    for (size_t i = history->records_done; i < history->records.count; i++) {
+        const struct range *range = table_arrive(&table, &history->records.items[i]);
 
         if (range)
-            VECTOR_PUSH(&requests, (struct code_request){life, *range});
+            VECTOR_PUSH(&requests, (struct code_request){history, *range});
     }
-    life_code_fetch(unwinder->state_directory, &requests, on_code, unwinder);
+    history_code_fetch(unwinder->state_directory, &requests, on_code, unwinder);
 }
 
 static const uint8_t *code_of(const struct unwinding *unwinding, const struct range *range)
 {
     struct unwinder *unwinder = unwinder_of(unwinding);
-    struct code_key fetched = {(uintptr_t)unwinder->life};
+    struct code_key fetched = {(uintptr_t)unwinder->history};
 
     if (!find_code(unwinder, fetched)) {
         keep(unwinder, fetched, "", 0);
@@ -110,19 +110,20 @@ static const uint8_t *code_of(const struct unwinding *unwinding, const struct ra
 static int step_natively(struct unwinder *unwinder, const struct region *region)
 {
     struct unwinding *unwinding = &unwinder->unwinding;
-    struct frame frame = unwinding->frame;
+    struct machine_frame frame = unwinding->frame;
     uint64_t address = frame_address(&frame);
     const struct build *build = natives_build(&unwinder->natives, region, &address);
     int r = natives_step(&unwinder->natives, region, &unwinding->stack, &unwinding->frame);
 
-    if (r > 0 && build && !build->runtime->name_native(unwinding, build, address, &frame))
+    if (r > 0 && build && !build->runtime->read_native_frame(unwinding, build, address, &frame))
         return -EFAULT;
     return r;
 }
 
-static bool omits_frame_pointer(const struct life *life)
+static bool omits_frame_pointer(const struct process_history *history)
 {
-    const struct runtime *runtime = life && life->runtime ? runtime_find(life->runtime) : NULL;
+    const struct runtime *runtime =
+        history && history->runtime ? runtime_find(history->runtime) : NULL;
 
     return runtime && runtime->unwind;
 }
@@ -143,38 +144,38 @@ static int step(struct unwinder *unwinder)
         return unwinding_step_plainly(unwinding, range) ? 1 : -EFAULT;
     if (region && !region->backing->is_jit)
         r = step_natively(unwinder, region);
-    unwinder->unsure |=
-        r == -ENODATA || (region && region->backing->is_jit && omits_frame_pointer(unwinder->life));
+    unwinder->unsure |= r == -ENODATA || (region && region->backing->is_jit &&
+                                          omits_frame_pointer(unwinder->history));
     if (r == -ENOENT || r == -ENODATA)
         return unwinding_follow_frame_pointer(unwinding) ? 1 : -EFAULT;
     return r > 0 && !is_code(unwinding, frame_address(&unwinding->frame)) ? -EFAULT : r;
 }
 
-bool unwinder_run(struct unwinder *unwinder, const struct life *life,
+bool unwinder_run(struct unwinder *unwinder, const struct process_history *history,
                   const struct perf_sample *sample)
 {
     struct unwinding *unwinding = &unwinder->unwinding;
-    struct frame frame = {.interrupted = true};
+    struct machine_frame frame = {.interrupted = true};
     int r = 1;
 
-    machine_take_registers(sample->event->attr.sample_regs_user, sample->registers,
-                           frame.registers);
-    unwinder->life = life;
+    arch_take_registers(sample->event->attr.sample_regs_user, sample->registers, frame.registers);
+    unwinder->history = history;
     unwinder->unsure = false;
     unwinder->pid = sample->pid;
-    unwinding->chain.count = 0;
-    *unwinding = (struct unwinding){{frame.registers[REGISTER_SP], sample->stack},
-                                    frame,
-                                    unwinding->chain,
-                                    0,
-                                    find,
-                                    code_of,
-                                    is_code};
-    while (r > 0 && unwinding->chain.count < FRAMES_MAX) {
-        struct frame before = unwinding->frame;
+    unwinder->chain.count = 0;
+    *unwinding = (struct unwinding){
+        {frame.registers[REGISTER_SP], sample->stack}, frame, 0, find, code_of, is_code};
+    while (r > 0 && unwinder->chain.count < FRAMES_MAX) {
+        struct machine_frame before = unwinding->frame;
 
-        VECTOR_PUSH(&unwinding->chain, frame_address(&before));
+        VECTOR_PUSH(&unwinder->chain, frame_address(&before));
+        unwinding->method_key = 0;
         r = step(unwinder);
+
+        const struct range *method = find(unwinding, unwinding->method_key);
+
+        if (method && method->symbol->class->kind == KIND_INTERPRETED)
+            unwinder->chain.items[unwinder->chain.count - 1] = method->start;
         if (r > 0 && unwinding->frame.registers[REGISTER_SP] + before.interrupted <=
                          before.registers[REGISTER_SP])
             return false;

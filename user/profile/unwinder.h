@@ -1,7 +1,7 @@
 /* Makes call chains from the registers and stack bytes of `perf record --call-graph dwarf`. */
 #pragma once
 
-#include "formats/timeline.h"
+#include "journal/journal_reader.h"
 #include "profile/native.h"
 #include "runtimes/unwinding.h"
 
@@ -13,7 +13,8 @@ struct unwinder {
     struct natives natives;
     struct kept_code *code;
     struct unwinding unwinding;
-    const struct life *life; /* of the sample at hand, or NULL */
+    address_list chain;
+    const struct process_history *history; /* of the sample at hand, or NULL */
     uint32_t pid;
     bool unsure; /* a step went by a frame pointer that its code may not keep */
 };
@@ -26,5 +27,5 @@ static inline bool unwinder_can_serve(const struct perf_sample *sample)
 }
 
 /* Leaves the user's part of the chain in unwinding.chain. False if callers may be missing. */
-bool unwinder_run(struct unwinder *unwinder, const struct life *life,
+bool unwinder_run(struct unwinder *unwinder, const struct process_history *history,
                   const struct perf_sample *sample);

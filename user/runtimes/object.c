@@ -1,6 +1,6 @@
 #include "runtimes/object.h"
 
-#include "binary/machine.h"
+#include "arch/arch.h"
 
 #define PART_SIZE_MAX (128 * MIB)
 
@@ -72,7 +72,7 @@ int object_list_functions(struct object *object, bool in_place, struct object_fu
     const Elf64_Ehdr *file = (const void *)head.data;
 
     if (r < 0 || memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
-        file->e_ident[EI_CLASS] != ELFCLASS64 || file->e_machine != MACHINE_ELF)
+        file->e_ident[EI_CLASS] != ELFCLASS64 || file->e_machine != ARCH_ELF)
         return r ?: -ENOEXEC;
     r = object_read(object, file->e_shoff, file->e_shnum * sizeof(Elf64_Shdr), &headers);
     if (r < 0)

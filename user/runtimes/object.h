@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "runtimes/object_copy.h"
+#include "bpf/runtimes/object_copy.h"
+#include "target/target.h"
 
 struct object {
     struct target *target;

@@ -1,10 +1,12 @@
 /*
- * What a runtime's folder provides. Its functions run on workers, and never two at once for one
- * process, so they may block and need no locks. All that they read is untrusted.
+ * What a runtime's folder provides, at three levels: a file, a process and a frame. In the daemon
+ * its functions run on workers, and never two at once for one process, so they may block and need
+ * no locks. All that they read is untrusted.
  */
 #pragma once
 
 #include "binary/elf_file.h"
+#include "runtimes/expansion.h"
 #include "runtimes/sink.h"
 #include "runtimes/unwinding.h"
 #include "target/target.h"
@@ -39,34 +41,44 @@ struct instance {
 
 struct runtime {
     const char *name;
-    bool yields; /* to another runtime that is in the same file and has a rundown, for its better
-                    names */
+
+    /* About a file. */
+
+    /* It is left out of a file that also holds a runtime with a rundown, whose names are better. */
+    bool yields;
     const void *(*bpf_object)(size_t *ret_size);
     /*
      * Fills in the build. Returns -ENOENT, quickly, if the file is not this runtime, and any other
      * error, with build->refusal set, if it is but cannot be served.
      */
     int (*inspect)(struct elf_file *file, struct build *build);
+
+    /* About a process. */
+
     /* Turns an event into records. The target has run on since, and may be gone. */
     void (*decode)(struct instance *instance, const struct event *event, struct sink *sink);
-    /* Optional: lists the code that is there now, while the target runs. */
+    /* Optional: reads from the running target's memory which code it has now (a rundown). */
     int (*rundown)(struct instance *instance, struct sink *sink);
-    /* Optional: its second part, for what no map holds and so need not wait for. */
+    /* Optional: then lists the interpreted methods. Maps leave those out, and do not wait for it.
+     */
     void (*rundown_interpreted)(struct instance *instance, struct sink *sink);
     /* Frees instance->state, if that was set. It runs on the main thread, and must not block. */
     void (*release)(struct instance *instance);
-    /* Optional, where a name tells its version: appends the name that all versions share. */
-    void (*spell_method)(const struct symbol *symbol, struct buffer *name);
-    /*
-     * Optional, for code that keeps no frame pointer: steps from a frame in `range` to its caller.
-     */
+
+    /* About a frame. All are optional, and run in jitsym. */
+
+    /* For code that keeps no frame pointer: steps from a frame in `range` to its caller. */
     bool (*unwind)(struct unwinding *unwinding, const struct range *range);
     /*
-     * Optional, where the interpreter is native code: is shown each frame in the build's file, at
-     * its link-time address, after the step to its caller. False cuts the stack there.
+     * For an interpreter that is native code: is shown each frame in the build's file, with its
+     * link-time address, after the step to its caller. False cuts the stack there.
      */
-    bool (*name_native)(struct unwinding *unwinding, const struct build *build, uint64_t address,
-                        const struct frame *frame);
+    bool (*read_native_frame)(struct unwinding *unwinding, const struct build *build,
+                              uint64_t address, const struct machine_frame *frame);
+    /* Expands one physical frame into the interpreted or inlined functions that it holds. */
+    void (*symbolize)(struct expansion *expansion);
+    /* Where a symbol's name includes its tier: appends the name that all its versions share. */
+    void (*spell_method)(const struct symbol *symbol, struct buffer *name);
 };
 
 /* Ends with NULL, which the count leaves out. */

@@ -1,3 +1,5 @@
+/* The runtimes that jitsymd knows. */
+#include "base/text.h"
 #include "runtimes/runtime.h"
 
 extern const struct runtime coreclr_runtime;
@@ -16,3 +18,11 @@ const struct runtime *const runtimes[] = {
 };
 
 const size_t runtime_count = ARRAY_SIZE(runtimes) - 1;
+
+const struct runtime *runtime_find(const char *name)
+{
+    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
+        if (text_equal((*runtime)->name, name))
+            return *runtime;
+    return NULL;
+}

@@ -4,7 +4,7 @@
 
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp)
 {
-    struct frame caller = unwinding->frame;
+    struct machine_frame caller = unwinding->frame;
     uint64_t *registers = caller.registers;
 
     if (slot < registers[REGISTER_SP] || slot % WORD ||
@@ -27,12 +27,12 @@ bool unwinding_follow_frame_pointer(struct unwinding *unwinding)
 enum frame_stage unwinding_stage(const struct unwinding *unwinding, const struct range *range)
 {
     if (!unwinding->frame.interrupted)
-        return FRAME_BUILT;
+        return STAGE_BUILT;
 
     size_t offset = frame_address(&unwinding->frame) - range->start;
     const uint8_t *code = unwinding->code(unwinding, range);
 
-    return code ? machine_frame_stage(code, range->size, offset) : FRAME_BUILT;
+    return code ? arch_frame_stage(code, range->size, offset) : STAGE_BUILT;
 }
 
 bool unwinding_step_plainly(struct unwinding *unwinding, const struct range *range)
@@ -40,9 +40,9 @@ bool unwinding_step_plainly(struct unwinding *unwinding, const struct range *ran
     uint64_t sp = unwinding->frame.registers[REGISTER_SP];
 
     switch (unwinding_stage(unwinding, range)) {
-    case FRAME_ABSENT:
+    case STAGE_ABSENT:
         return unwinding_return(unwinding, sp, false);
-    case FRAME_POINTER_PUSHED:
+    case STAGE_POINTER_PUSHED:
         return unwinding_return(unwinding, sp + WORD, true);
     default:
         return unwinding_follow_frame_pointer(unwinding);

@@ -4,18 +4,14 @@
  */
 #pragma once
 
-#include "binary/frame.h"
+#include "arch/machine_frame.h"
 #include "symbols/table.h"
 
 struct unwinding {
     struct stack_copy stack;
-    struct frame frame;
-    /*
-     * Leaf first, and ending with the current frame's address. A runtime may put the start of an
-     * interpreted method's range in place of that, and may append more.
-     */
-    address_list chain;
-    uint64_t memo; /* a runtime's own, from one frame to the next; 0 at the leaf */
+    struct machine_frame frame;
+    /* Set it when stepping out of an interpreter's frame. See struct physical_frame. */
+    uint64_t method_key;
 
     /* The range that held the address at the sample's instant, or NULL. */
     const struct range *(*find)(const struct unwinding *unwinding, uint64_t address);

@@ -12,8 +12,7 @@ struct symbol *symbol_new(const struct symbol_parts *parts)
     char name[SYMBOL_TEXT_MAX + 1], file[SYMBOL_TEXT_MAX + 1];
     size_t name_length = text_clean(name, sizeof(name), parts->name ?: "", parts->name_length);
     size_t file_length = text_clean(file, sizeof(file), parts->file ?: "", parts->file_length);
-    size_t attached =
-        parts->attachments_size > SYMBOL_ATTACHMENTS_MAX ? 0 : parts->attachments_size;
+    size_t attached = parts->details_size > SYMBOL_DETAILS_MAX ? 0 : parts->details_size;
     struct symbol *symbol = xmalloc(sizeof(*symbol) + name_length + file_length + 2 + attached);
 
     *symbol = (struct symbol){
@@ -23,7 +22,7 @@ struct symbol *symbol_new(const struct symbol_parts *parts)
         .line = parts->line,
         .column = parts->column,
         .frame_size = parts->frame_size,
-        .attachments_size = attached,
+        .details_size = attached,
         .name_length = name_length,
         .file_length = file_length,
     };
@@ -31,7 +30,7 @@ struct symbol *symbol_new(const struct symbol_parts *parts)
     char *end = mempcpy(mempcpy(symbol->name, name, name_length + 1), file, file_length + 1);
 
     if (attached)
-        memcpy(end, parts->attachments, attached);
+        memcpy(end, parts->details, attached);
     bytes_of_all += symbol_bytes(symbol);
     return symbol;
 }
@@ -58,8 +57,7 @@ size_t symbol_bytes_of_all(void)
 
 size_t symbol_bytes(const struct symbol *symbol)
 {
-    return sizeof(*symbol) + symbol->name_length + symbol->file_length + 2 +
-           symbol->attachments_size;
+    return sizeof(*symbol) + symbol->name_length + symbol->file_length + 2 + symbol->details_size;
 }
 
 bool symbol_same_name(const struct symbol *a, const struct symbol *b)

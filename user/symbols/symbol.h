@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 
 #define SYMBOL_TEXT_MAX 16384 /* for a name, and for a file; longer ones are cut */
-#define SYMBOL_ATTACHMENTS_MAX (4 * MIB)
+#define SYMBOL_DETAILS_MAX (4 * MIB)
 
 /* The numbers are stored in journals. */
 enum code_kind {
@@ -34,9 +34,9 @@ struct symbol {
     uint32_t references;
     uint32_t line, column; /* from 1; 0 if unknown */
     uint32_t frame_size;   /* in bytes; 0 if unknown */
-    uint32_t attachments_size;
+    uint32_t details_size;
     uint16_t name_length, file_length;
-    char name[]; /* then the file and the attachments */
+    char name[]; /* then the file and the details */
 };
 
 /* The makings of a symbol. Its texts need be neither clean nor terminated. */
@@ -46,8 +46,8 @@ struct symbol_parts {
     size_t name_length, file_length;
     uint64_t method_id;
     uint32_t line, column, frame_size;
-    const void *attachments; /* left out if over SYMBOL_ATTACHMENTS_MAX */
-    size_t attachments_size;
+    const void *details; /* left out if over SYMBOL_DETAILS_MAX */
+    size_t details_size;
 };
 
 struct symbol *symbol_new(const struct symbol_parts *parts);
@@ -63,10 +63,10 @@ static inline const char *symbol_file(const struct symbol *symbol)
     return symbol->name + symbol->name_length + 1;
 }
 
-static inline struct cursor symbol_attachments(const struct symbol *symbol)
+static inline struct cursor symbol_details(const struct symbol *symbol)
 {
     return (struct cursor){.data = symbol_file(symbol) + symbol->file_length + 1,
-                           .left = symbol->attachments_size};
+                           .left = symbol->details_size};
 }
 
 const char *code_kind_name(enum code_kind kind);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "event.h"
+#include "bpf/event.h"
 
 struct target {
     struct process_id id;

@@ -5,7 +5,7 @@
 
 #include "base/io.h"
 #include "binary/stripped.h"
-#include "runtimes/coreclr.skel.h"
+#include "runtimes/coreclr/coreclr.skel.h"
 
 #define ADVICE                                                                                 \
     "perf ignores maps for .NET's code, which lies in a memfd and in assemblies: use `jitsym " \

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "binary/machine.h"
+#include "arch/arch.h"
 #include "runtimes/runtime.h"
 
+#include "bpf/runtimes/coreclr/method.h"
 #include "runtimes/coreclr/image.h"
 #include "runtimes/coreclr/metadata.h"
-#include "runtimes/coreclr/method.h"
 
 struct module {
     struct coreclr_module_id id;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 #define IMAGE_SECTIONS_MAX 16
 

@@ -197,14 +197,14 @@ static void load(struct clr *clr, const struct coreclr_method *method, struct si
 
     CLEANUP(namer_free) struct namer namer = {.clr = clr, .method = method};
     const struct tier *tier = &tiers[tier_of(clr, head, module)];
-    AUTO_BUFFER struct buffer attachments = {};
+    AUTO_BUFFER struct buffer details = {};
     AUTO_VECTOR span_list offsets = {};
 
     spell_method(&namer, module);
     buffer_add_text(&namer.spelling.text, tier->suffix);
     bounds_decode((struct cursor){(const char *)method->bounds, head->bounds_size},
                   clr->layout->version, head->size, &offsets);
-    attachment_add_spans(&attachments, ATTACHMENT_IL_OFFSETS, &offsets);
+    symbol_detail_add_spans(&details, DETAIL_IL_OFFSETS, &offsets);
     sink_load(sink, head->start, head->size,
               &(struct symbol_parts){
                   .class = &tier->class,
@@ -214,8 +214,8 @@ static void load(struct clr *clr, const struct coreclr_method *method, struct si
                   .method_id = coreclr_is_dynamic(head) || !head->desc
                                    ? 0
                                    : head->desc | module->id.serial << SERIAL_SHIFT,
-                  .attachments = attachments.data,
-                  .attachments_size = attachments.size,
+                  .details = details.data,
+                  .details_size = details.size,
               });
 }
 

@@ -1,7 +1,7 @@
 /* CPython's copy-and-patch JIT. Each trace is an executor, in a mapping of its own. */
 #include "runtimes/cpython/cpython.h"
 
-#include "runtimes/cpython.skel.h"
+#include "runtimes/cpython/cpython.skel.h"
 
 static void decode(struct instance *instance, const struct event *event, struct sink *sink)
 {

@@ -1,7 +1,7 @@
 /* The parts of the CPython runtime. */
 #pragma once
 
-#include "runtimes/cpython/executor.h"
+#include "bpf/runtimes/cpython/executor.h"
 #include "runtimes/runtime.h"
 
 #define UOP_NAME_SIZE 64
@@ -18,7 +18,7 @@ struct stencils {
     } items[];
 };
 
-/* An executor's ATTACHMENT_FRAME: the code at its start that saves registers and calls its body. */
+/* An executor's DETAIL_FRAME: the code at its start that saves registers and calls its body. */
 struct shim {
     uint16_t size; /* 0 where the shim is native code, and the body keeps a frame pointer */
     uint8_t saved_words;

@@ -132,8 +132,12 @@ static int find_uop_optimize(struct elf_file *file, struct elf_symbol *ret, stru
     struct elf_symbol maker;
 
     if (stripped_find_function(file, LITERAL("PYTHON_UOPS_OPTIMIZE"), ret) < 0 ||
-        elf_file_symbol(file, "_PyOptimizer_NewUOpOptimizer", &maker) < 0 ||
-        machine_refers_to(file, &maker, ret->address) != 1)
+        elf_file_symbol(file, "_PyOptimizer_NewUOpOptimizer", &maker) < 0)
+        return refuse(refusal, -ENOTSUP, "cannot find its uop_optimize");
+
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &maker);
+
+    if (arch_refers_to(&code, ret->address) != 1)
         return refuse(refusal, -ENOTSUP, "cannot find its uop_optimize");
     return 0;
 }

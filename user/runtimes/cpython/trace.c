@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "runtimes/cpython/cpython.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 #define STUBS_MAX 4096
 #define STUB_NAME "py::[cold exit]"
@@ -155,7 +155,7 @@ static void find_instructions(struct trace *trace)
     }
 }
 
-static void add_spans(const struct trace *trace, struct buffer *attachments)
+static void add_spans(const struct trace *trace, struct buffer *details)
 {
     AUTO_VECTOR span_list parts = {}, lines = {};
     struct span *last = NULL;
@@ -175,8 +175,8 @@ static void add_spans(const struct trace *trace, struct buffer *attachments)
             last = line ? VECTOR_PUSH(&lines, (struct span){step->offset, step->size, line, file})
                         : NULL;
     }
-    attachment_add_spans(attachments, ATTACHMENT_PARTS, &parts);
-    attachment_add_spans(attachments, ATTACHMENT_LINES, &lines);
+    symbol_detail_add_spans(details, DETAIL_PARTS, &parts);
+    symbol_detail_add_spans(details, DETAIL_LINES, &lines);
 }
 
 static json_t *known(int64_t number)
@@ -184,7 +184,7 @@ static json_t *known(int64_t number)
     return number < 0 ? json_null() : json_integer(number);
 }
 
-static void add_facts(const struct trace *trace, struct buffer *attachments)
+static void add_facts(const struct trace *trace, struct buffer *details)
 {
     const struct cpython_copy *copy = trace->copy;
     const struct cpython_origin *origin = &copy->origin;
@@ -219,17 +219,17 @@ static void add_facts(const struct trace *trace, struct buffer *attachments)
                   "parent", parent, "exits", exits, "guards", guards, "uops", uops);
     AUTO_FREE char *text = must_have(json_dumps(facts, JSON_COMPACT));
 
-    attachment_add(attachments, ATTACHMENT_FACTS, text, strlen(text));
+    symbol_detail_add(details, DETAIL_FACTS, text, strlen(text));
 }
 
 static void add_shim(const struct instance *instance, const struct cpython_header *header,
-                     struct buffer *attachments)
+                     struct buffer *details)
 {
     /* 3.13 saves rbp, the five other registers that a callee must, and a word of its own. */
     bool old = ((const struct cpython_layout *)instance->build->layout)->minor == 13;
     struct shim shim = {header->body - header->start, old ? 7 : 5, old};
 
-    attachment_add(attachments, ATTACHMENT_FRAME, &shim, sizeof(shim));
+    symbol_detail_add(details, DETAIL_FRAME, &shim, sizeof(shim));
 }
 
 void cpython_forget_stubs(struct instance *instance)
@@ -249,7 +249,7 @@ static void load_stubs(struct instance *instance, const struct cpython_copy *cop
 {
     address_list *loaded = instance->state = instance->state ?: NEW(address_list);
     const struct symbol_parts parts = {&stub_class, STUB_NAME, .name_length = strlen(STUB_NAME),
-                                       .attachments = shim->data, .attachments_size = shim->size};
+                                       .details = shim->data, .details_size = shim->size};
 
     VECTOR_FOREACH (start, loaded)
         if (*start - copy->header.start < copy->header.size)
@@ -287,7 +287,7 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
 {
     const struct cpython_header *header = &copy->header;
     CLEANUP(trace_free) struct trace trace = {copy, cpython_uops(copy)};
-    AUTO_BUFFER struct buffer attachments = {};
+    AUTO_BUFFER struct buffer details = {};
 
     if (copy->failed || !copy->code_count || copy->code_count > CPYTHON_CODES_MAX ||
         header->uops * sizeof(struct cpython_uop) + header->exits * sizeof(struct cpython_exit) >
@@ -308,10 +308,10 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
          step++)
         if (step->code && text_equal(step->name, "_EXIT_TRACE"))
             ret_exit_codes[step->exit] = copy->codes[step->code - 1].address;
-    add_shim(instance, header, &attachments);
-    load_stubs(instance, copy, &attachments, sink);
-    add_spans(&trace, &attachments);
-    add_facts(&trace, &attachments);
+    add_shim(instance, header, &details);
+    load_stubs(instance, copy, &details, sink);
+    add_spans(&trace, &details);
+    add_facts(&trace, &details);
 
     uint32_t line = line_at(copy, 0, copy->origin.offset) ?: (uint32_t)copy->codes[0].first_line;
     AUTO_FREE char *name = spell(&trace, line);
@@ -319,6 +319,6 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
     sink_load(sink, header->start, header->size,
               &(struct symbol_parts){copy->parent_start ? &side_class : &trace_class, name,
                                      trace.files[0], strlen(name), strlen(trace.files[0]),
-                                     .line = line, .attachments = attachments.data,
-                                     .attachments_size = attachments.size});
+                                     .line = line, .details = details.data,
+                                     .details_size = details.size});
 }

@@ -3,7 +3,7 @@
  * Micro-ops jump to each other, and to other executors, each with a few words of stack of its own.
  */
 #include "runtimes/cpython/cpython.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 #define WORD sizeof(uint64_t)
 #define ALIGNMENT 16
@@ -18,7 +18,7 @@
 
 static bool shim_of(const struct range *range, struct shim *ret)
 {
-    struct cursor bytes = attachment_find(range->symbol, ATTACHMENT_FRAME);
+    struct cursor bytes = symbol_detail_find(range->symbol, DETAIL_FRAME);
 
     if (range->symbol->class->kind == KIND_INTERPRETED || bytes.left != sizeof(*ret) ||
         strcmp(range->symbol->class->runtime, "cpython") != 0)

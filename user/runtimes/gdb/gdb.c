@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "runtimes/runtime.h"
 
-#include "runtimes/gdb.skel.h"
+#include "bpf/runtimes/gdb/interface.h"
 #include "runtimes/gdb/erlang.h"
-#include "runtimes/gdb/interface.h"
+#include "runtimes/gdb/gdb.skel.h"
 
 #define ENTRIES_MAX MIB
 #define RUNS_MAX 4

@@ -1,7 +1,7 @@
 /* OpenJDK's JVM. Every piece of its generated code is a blob in its code cache. */
 #include "runtimes/hotspot/hotspot.h"
 
-#include "runtimes/hotspot.skel.h"
+#include "runtimes/hotspot/hotspot.skel.h"
 
 #define LEVELS 5
 
@@ -124,4 +124,5 @@ const struct runtime hotspot_runtime = {
     .rundown = hotspot_rundown,
     .rundown_interpreted = hotspot_list_interpreted,
     .unwind = hotspot_unwind,
+    .symbolize = expansion_add_interpreted,
 };

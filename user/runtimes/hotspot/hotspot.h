@@ -1,7 +1,7 @@
 /* The parts of the HotSpot runtime. */
 #pragma once
 
-#include "runtimes/hotspot/blob.h"
+#include "bpf/runtimes/hotspot/blob.h"
 #include "runtimes/runtime.h"
 
 _Static_assert(sizeof(struct hotspot_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");

@@ -1,6 +1,6 @@
 /* VMStructs: the tables of fields and types that every JVM exports for its debugger. */
+#include "arch/arch.h"
 #include "base/text.h"
-#include "binary/machine.h"
 #include "runtimes/hotspot/hotspot.h"
 
 #define ENTRIES_MAX 8192
@@ -98,8 +98,12 @@ static int run_constructor(struct elf_file *file, fact_list *facts, struct reaso
         filled |= fact->slot && fact->value && text_equal(fact->type, "CodeBlob");
     if (filled)
         return 0;
-    if (elf_file_symbol(file, "_GLOBAL__sub_I_vmStructs.cpp", &constructor) < 0 ||
-        machine_constant_stores(file, &constructor, &stores) < 0)
+    if (elf_file_symbol(file, "_GLOBAL__sub_I_vmStructs.cpp", &constructor) < 0)
+        return refuse(refusal, -ENOTSUP, "cannot find the constructor of this JVM's VMStructs");
+
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &constructor);
+
+    if (arch_constant_stores(&code, &stores) < 0)
         return refuse(refusal, -ENOTSUP, "cannot read the constructor of this JVM's VMStructs");
     VECTOR_FOREACH (fact, facts) {
         if (fact->slot)

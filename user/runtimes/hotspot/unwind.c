@@ -41,10 +41,10 @@ static bool leave_sized(struct unwinding *unwinding, const struct range *range)
 
     if (unwinding->frame.interrupted && sp % ALIGNMENT && return_to_java(unwinding, sp, false))
         return true;
-    if (stage == FRAME_POINTER_PUSHED)
+    if (stage == STAGE_POINTER_PUSHED)
         return return_to_java(unwinding, sp + WORD, true);
     for (size_t pushes = sp % ALIGNMENT / WORD; pushes <= PUSHES_MAX; pushes += ALIGNMENT / WORD)
-        if (return_to_java(unwinding, slot + pushes * WORD, stage != FRAME_POINTER_UNSAVED))
+        if (return_to_java(unwinding, slot + pushes * WORD, stage != STAGE_POINTER_UNSAVED))
             return true;
     return false;
 }
@@ -97,7 +97,7 @@ static bool leave_interpreted(struct unwinding *unwinding, const struct range *i
     if (unwinding->frame.interrupted && last_sp)
         return false;
     if (named)
-        unwinding->chain.items[unwinding->chain.count - 1] = method;
+        unwinding->method_key = method;
     if (!stack_read(stack, fp - SENDER_SP_OFFSET, &sender_sp) || sender_sp <= fp ||
         !return_to_java(unwinding, fp + WORD, true))
         return false;

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "runtimes/runtime.h"
 
-#include "runtimes/itt.skel.h"
-#include "runtimes/itt/event.h"
+#include "bpf/runtimes/itt/event.h"
+#include "runtimes/itt/itt.skel.h"
 #include "runtimes/itt/methods.h"
 
 #define LINE_COUNT_MAX (16 * MIB) /* more is taken for nonsense */

@@ -160,7 +160,7 @@ static void add_inlines(struct itt_methods *methods, const struct itt_code *meth
             add_lines(lines, &found.items[i]->code, method->start, true);
 }
 
-static void add_facts(struct buffer *attachments, const struct itt_code *code)
+static void add_facts(struct buffer *details, const struct itt_code *code)
 {
     char class[FACT_SIZE], module[FACT_SIZE];
 
@@ -171,27 +171,26 @@ static void add_facts(struct buffer *attachments, const struct itt_code *code)
                               module[0] ? module : NULL);
     AUTO_FREE char *text = must_have(json_dumps(facts, JSON_COMPACT));
 
-    attachment_add(attachments, ATTACHMENT_FACTS, text, strlen(text));
+    symbol_detail_add(details, DETAIL_FACTS, text, strlen(text));
     json_decref(facts);
 }
 
 static void publish(struct itt_methods *methods, const struct itt_code *code, struct sink *sink)
 {
     AUTO_VECTOR span_list inlines = {}, lines = {};
-    AUTO_BUFFER struct buffer attachments = {};
+    AUTO_BUFFER struct buffer details = {};
 
     add_inlines(methods, code, &inlines, &lines);
     add_lines(&lines, code, code->start, false);
-    attachment_add_spans(&attachments, ATTACHMENT_INLINES, &inlines);
-    attachment_add_spans(&attachments, ATTACHMENT_LINES, &lines);
+    symbol_detail_add_spans(&details, DETAIL_INLINES, &inlines);
+    symbol_detail_add_spans(&details, DETAIL_LINES, &lines);
     if (code->class[0] || code->module[0])
-        add_facts(&attachments, code);
+        add_facts(&details, code);
     sink_load(sink, code->start, code->size,
               &(struct symbol_parts){&function_class, code->name, code->source, strlen(code->name),
                                      strlen(code->source), code->id,
                                      .line = code->lines.count ? code->lines.items[0].number : 0,
-                                     .attachments = attachments.data,
-                                     .attachments_size = attachments.size});
+                                     .details = details.data, .details_size = details.size});
 }
 
 static void forget_inlines_in(struct itt_methods *methods, const struct itt_code *method)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtimes/sink.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 /* One event's account of some code. Its texts are "" where they are not known. */
 struct itt_code {

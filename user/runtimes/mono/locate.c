@@ -13,6 +13,14 @@
 
 #define FIELD(type, field) #type "." #field, offsetof(struct type, field)
 
+static void list_memory_operands(struct elf_file *file, const struct elf_symbol *function,
+                                 operand_list *operands)
+{
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, function);
+
+    arch_memory_operands(&code, operands);
+}
+
 /* Exported functions, and a field that each must touch. */
 static const struct getter {
     const char *function, *field;
@@ -43,7 +51,7 @@ static int check_field(struct elf_file *file, struct build *build,
 {
     AUTO_VECTOR operand_list operands = {};
 
-    machine_memory_operands(file, function, &operands);
+    list_memory_operands(file, function, &operands);
     VECTOR_FOREACH (operand, &operands)
         if (!operand->is_fixed && operand->place == offset)
             return 0;
@@ -72,7 +80,7 @@ static int read_version(struct elf_file *file, struct build *build,
     AUTO_VECTOR operand_list operands = {};
     char text[VERSION_SIZE];
 
-    machine_memory_operands(file, function, &operands);
+    list_memory_operands(file, function, &operands);
     VECTOR_FOREACH (operand, &operands)
         if (operand->is_fixed && !operand->loaded && !build->version.text[0] &&
             elf_file_read_string(file, operand->place, text, sizeof(text)) >= 0 &&
@@ -93,7 +101,7 @@ static int find_domains(struct elf_file *file, struct build *build)
     struct elf_symbol function;
 
     if (elf_file_symbol(file, "mono_domain_get_by_id", &function) == 0)
-        machine_memory_operands(file, &function, &operands);
+        list_memory_operands(file, &function, &operands);
     VECTOR_FOREACH (operand, &operands) {
         if (operand->is_fixed && operand->loaded == sizeof(uint16_t))
             layout->appdomain_list_size = operand->place;
@@ -117,7 +125,7 @@ static uint64_t find_unwind_cache(struct elf_file *file)
         return symbol.address;
     if (stripped_find_bytes(file, CACHE_LOOKUP, strlen(CACHE_LOOKUP), &places) == 0 &&
         places.count == 1 && stripped_function_at(file, places.items[0], &symbol) == 0)
-        machine_memory_operands(file, &symbol, &operands);
+        list_memory_operands(file, &symbol, &operands);
     return operands.count && operands.items[0].is_fixed ? operands.items[0].place : 0;
 }
 

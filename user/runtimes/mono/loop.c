@@ -4,13 +4,20 @@
 
 #define LOOP "interp_exec_method_full"
 
+static int find_frame_register(struct elf_file *file, const struct mono_layout *layout,
+                               const struct elf_symbol *loop)
+{
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, loop);
+
+    return layout->frames_on_stack ? arch_argument_register(&code) : arch_dispatch_register(&code);
+}
+
 void mono_inspect_loop(struct elf_file *file, struct build *build)
 {
     struct mono_layout *layout = (void *)build->layout;
     struct elf_symbol loop;
     int r = mono_find_function(file, LOOP, "ret.vt: more values on stack: %d", &loop)
-                ?: (layout->frames_on_stack ? machine_argument_register
-                                            : machine_dispatch_register)(file, &loop);
+                ?: find_frame_register(file, layout, &loop);
 
     if (r < 0)
         r = debug_file_register(file, LOOP, layout->frames_on_stack ? "frame" : "ip", &loop);
@@ -30,8 +37,8 @@ void mono_inspect_loop(struct elf_file *file, struct build *build)
                    "since this version keeps that method's callers off the native stack");
 }
 
-bool mono_name_native(struct unwinding *unwinding, const struct build *build, uint64_t address,
-                      const struct frame *frame)
+bool mono_read_native_frame(struct unwinding *unwinding, const struct build *build,
+                            uint64_t address, const struct machine_frame *frame)
 {
     const struct mono_layout *layout = mono_layout_of(build);
     const uint64_t *caller = unwinding->frame.registers;
@@ -47,11 +54,7 @@ bool mono_name_native(struct unwinding *unwinding, const struct build *build, ui
         (key == caller[layout->loop_register] || key < caller[REGISTER_SP] ||
          !stack_read(&unwinding->stack, MONO_FIELD(key, InterpFrame, imethod), &key)))
         return true;
-
-    const struct range *range = unwinding->find(unwinding, key);
-
-    if (range && range->symbol->class->kind == KIND_INTERPRETED)
-        unwinding->chain.items[unwinding->chain.count - 1] = range->start;
+    unwinding->method_key = key;
     /* To go on past frames on the heap would drop their methods in silence. */
     return layout->frames_on_stack;
 }

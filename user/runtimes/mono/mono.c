@@ -3,8 +3,8 @@
 
 #include <uthash.h>
 
-#include "runtimes/mono.skel.h"
-#include "symbols/attachment.h"
+#include "runtimes/mono/mono.skel.h"
+#include "symbols/symbol_detail.h"
 
 #define TENANTS_MAX (1 << 20)
 
@@ -116,7 +116,7 @@ static bool is_precompiled(struct target *target, const struct mono_code *code)
 
 void mono_load(struct instance *instance, const struct mono_code *code, struct sink *sink)
 {
-    AUTO_BUFFER struct buffer name = {}, attachments = {};
+    AUTO_BUFFER struct buffer name = {}, details = {};
 
     if (is_precompiled(instance->target, code))
         return;
@@ -125,15 +125,15 @@ void mono_load(struct instance *instance, const struct mono_code *code, struct s
         sink_skip(sink, code->start, code->size);
         return;
     }
-    attachment_add(&attachments, ATTACHMENT_FRAME, code->data, code->rules_size);
+    symbol_detail_add(&details, DETAIL_FRAME, code->data, code->rules_size);
     sink_load(sink, code->start, code->size,
               &(struct symbol_parts){
                   .class = &classes[code->kind],
                   .name = name.data,
                   .name_length = name.size,
                   .method_id = classes[code->kind].kind == KIND_STUB ? 0 : code->method,
-                  .attachments = attachments.data,
-                  .attachments_size = attachments.size,
+                  .details = details.data,
+                  .details_size = details.size,
               });
 }
 
@@ -185,5 +185,6 @@ const struct runtime mono_runtime = {
     .rundown = mono_rundown,
     .release = release,
     .unwind = mono_unwind,
-    .name_native = mono_name_native,
+    .symbolize = expansion_add_interpreted,
+    .read_native_frame = mono_read_native_frame,
 };

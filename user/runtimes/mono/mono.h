@@ -1,7 +1,7 @@
 /* What the files of the Mono runtime share. */
 #pragma once
 
-#include "runtimes/mono/code.h"
+#include "bpf/runtimes/mono/code.h"
 #include "runtimes/runtime.h"
 
 static inline const struct mono_layout *mono_layout_of(const struct build *build)
@@ -21,5 +21,5 @@ void mono_load(struct instance *instance, const struct mono_code *code, struct s
 int mono_rundown(struct instance *instance, struct sink *sink);
 
 bool mono_unwind(struct unwinding *unwinding, const struct range *range);
-bool mono_name_native(struct unwinding *unwinding, const struct build *build, uint64_t address,
-                      const struct frame *frame);
+bool mono_read_native_frame(struct unwinding *unwinding, const struct build *build,
+                            uint64_t address, const struct machine_frame *frame);

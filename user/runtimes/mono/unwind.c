@@ -5,15 +5,15 @@
 #include <dwarf.h>
 
 #include "runtimes/mono/mono.h"
-#include "symbols/attachment.h"
+#include "symbols/symbol_detail.h"
 
 #define WORD sizeof(uint64_t)
 #define OPERAND_MASK 0x3f
 #define EPILOGUE_FOLLOWS DW_CFA_low_user /* at a place that the instructions do not give */
 
 struct rules {
-    uint64_t base, distance;           /* the caller's stack pointer: a register, and an offset */
-    uint64_t slots[MACHINE_REGISTERS]; /* in words below that; 0 if a register is not saved */
+    uint64_t base, distance;        /* the caller's stack pointer: a register, and an offset */
+    uint64_t slots[ARCH_REGISTERS]; /* in words below that; 0 if a register is not saved */
 };
 
 static uint32_t take_number(struct cursor *program, size_t size)
@@ -54,7 +54,7 @@ static bool find_rules(struct cursor program, uint64_t offset, struct rules *rul
         case DW_CFA_same_value:
         case DW_CFA_offset:
             operand = op == DW_CFA_same_value ? cursor_varint(&program) : operand;
-            if (operand >= MACHINE_REGISTERS)
+            if (operand >= ARCH_REGISTERS)
                 return false;
             rules->slots[operand] = op == DW_CFA_same_value ? 0 : cursor_varint(&program);
             break;
@@ -67,17 +67,17 @@ static bool find_rules(struct cursor program, uint64_t offset, struct rules *rul
 
 bool mono_unwind(struct unwinding *unwinding, const struct range *range)
 {
-    struct cursor program = attachment_find(range->symbol, ATTACHMENT_FRAME);
+    struct cursor program = symbol_detail_find(range->symbol, DETAIL_FRAME);
     bool is_method = range->symbol->class->kind == KIND_FUNCTION;
     uint64_t *registers = unwinding->frame.registers;
     struct rules rules = {REGISTER_SP, WORD};
 
     /* An epilogue's rules differ from the body's only at its `ret`. */
-    if (is_method && unwinding_stage(unwinding, range) == FRAME_ABSENT)
+    if (is_method && unwinding_stage(unwinding, range) == STAGE_ABSENT)
         return unwinding_return(unwinding, registers[REGISTER_SP], false);
     if ((is_method && !program.left) ||
         !find_rules(program, frame_address(&unwinding->frame) - range->start, &rules) ||
-        rules.base >= MACHINE_REGISTERS)
+        rules.base >= ARCH_REGISTERS)
         return false;
 
     uint64_t top = registers[rules.base] + rules.distance;

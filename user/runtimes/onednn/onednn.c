@@ -5,8 +5,8 @@
 #include "binary/stripped.h"
 #include "runtimes/runtime.h"
 
-#include "runtimes/onednn.skel.h"
-#include "runtimes/onednn/event.h"
+#include "bpf/runtimes/onednn/event.h"
+#include "runtimes/onednn/onednn.skel.h"
 
 #define REGISTER_JIT_CODE "_ZN4dnnl4impl3cpu9jit_utils17register_jit_codeEPKvmPKcS6_"
 #define UNIQUE_ID "_ZZN4dnnl4impl3cpu9jit_utils17register_jit_codeEPKvmPKcS6_E9unique_id"

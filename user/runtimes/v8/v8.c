@@ -1,7 +1,7 @@
 /* V8, as Node.js builds it: JavaScript, regexps and stubs on a moving heap, and WebAssembly. */
 #include "runtimes/v8/v8.h"
 
-#include "runtimes/v8.skel.h"
+#include "runtimes/v8/v8.skel.h"
 
 #define PENDING_REGEXPS_MAX 256
 #define INTERNAL "_ZN2v88internal"

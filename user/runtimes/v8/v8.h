@@ -1,8 +1,8 @@
 /* The parts of the V8 runtime. */
 #pragma once
 
+#include "bpf/runtimes/v8/names.h"
 #include "runtimes/runtime.h"
-#include "runtimes/v8/names.h"
 
 _Static_assert(sizeof(struct v8_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");
 _Static_assert(sizeof(struct v8_names) <= EVENT_PAYLOAD_MAX, "names must fit an event");

@@ -10,7 +10,7 @@
 #include "runtimes/object.h"
 #include "runtimes/runtime.h"
 
-#include "runtimes/wasmtime.skel.h"
+#include "runtimes/wasmtime/wasmtime.skel.h"
 
 #define OSABI_WASMTIME 200
 #define PAGES_BEFORE_TEXT_MAX 16

@@ -1,0 +1,206 @@
+/* CoreCLR: the calls that feed its own perf map, which it makes whether or not that is enabled. */
+#include "bpf/probe.h"
+
+#include "bpf/runtimes/coreclr/method.h"
+
+#define ANNOUNCED_MAX 16384
+#define STUB_WITHIN_BLOCK 1 /* a PerfMapStubType: its block has been reported */
+#define PAGE_SHIFT 12
+
+struct announcement {
+    struct process_id process;
+    struct coreclr_module_id module;
+};
+
+/* The modules that the daemon has been told of. Telling it twice does no harm. */
+DEFINE_MAP(announced, BPF_MAP_TYPE_LRU_HASH, struct announcement, __u8, ANNOUNCED_MAX);
+
+/* The payload's lower half is sent, so the method waits in the upper one while modules go first. */
+_Static_assert(sizeof(struct coreclr_method) <= EVENT_PAYLOAD_MAX, "a method must fit");
+
+struct work {
+    struct hit *hit;
+    __u64 address, size;
+};
+
+static __always_inline struct coreclr_method *method_of(struct hit *hit)
+{
+    return hit->payload + EVENT_PAYLOAD_MAX;
+}
+
+/* Such an event changes no name, and if it is lost the daemon reads the module itself. */
+static __always_inline void emit_aside(struct hit *hit, enum coreclr_site site, __u64 size)
+{
+    hit->event->site = site;
+    emit(hit, size, ~0ULL, 0);
+}
+
+static long step_types(__u64 index, struct work *work)
+{
+    return !coreclr_step_types(NULL, work->hit->layout, method_of(work->hit));
+}
+
+static long scan_signature(__u32 index, struct work *work)
+{
+    coreclr_scan_signature(NULL, work->hit->layout, method_of(work->hit), index);
+    return 0;
+}
+
+/* A path's length is not known, and what follows it may be unmapped. */
+static __always_inline void read_path(struct coreclr_module *module, __u64 path)
+{
+    __u64 size = (1 << PAGE_SHIFT) - path % (1 << PAGE_SHIFT);
+
+    if (PEEK(NULL, path, module->path) == 0)
+        return;
+    PIN(size);
+    if (size < sizeof(module->path))
+        peek(NULL, path, module->path, size);
+}
+
+static long note_file(struct task_struct *task, struct vm_area_struct *vma, struct work *work)
+{
+    struct coreclr_module *module = work->hit->payload;
+    struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
+
+    module->inode = BPF_CORE_READ(inode, i_ino);
+    module->device = BPF_CORE_READ(inode, i_sb, s_dev);
+    module->file_offset = (vma->vm_pgoff << PAGE_SHIFT) + module->base - vma->vm_start;
+    return 0;
+}
+
+static long send_bytes(__u32 index, struct work *work)
+{
+    struct coreclr_module_bytes *chunk = work->hit->payload; /* the id is in place */
+    __u64 offset = (__u64)index * CORECLR_CHUNK_MAX, size = work->size - offset;
+
+    if (offset >= work->size)
+        return 1;
+    PIN(size);
+    if (size > CORECLR_CHUNK_MAX)
+        size = CORECLR_CHUNK_MAX;
+    if (peek(NULL, work->address + offset, chunk->bytes, size))
+        return 1;
+    chunk->offset = offset;
+    emit_aside(work->hit, CORECLR_MODULE_BYTES, sizeof(*chunk) + size);
+    return 0;
+}
+
+static long announce(__u32 index, struct work *work)
+{
+    struct hit *hit = work->hit;
+    struct coreclr_type *type = &method_of(hit)->types[index % CORECLR_TYPES_MAX];
+    struct announcement key = {hit->event->process, type->module};
+    struct coreclr_module *module = hit->payload;
+    __u8 yes = 1;
+    __u64 path;
+
+    if (type->shape != SHAPE_CLASS || bpf_map_lookup_elem(&announced, &key) ||
+        coreclr_read_module(NULL, hit->layout, key.module.address, module, &path))
+        return 0;
+    read_path(module, path);
+
+    /* It fails while another thread changes the mappings; then the next method tries again. */
+    bool settled = !module->base ||
+                   bpf_find_vma(bpf_get_current_task_btf(), module->base, note_file, work, 0) == 0;
+
+    work->address = module->base;
+    work->size = module->size;
+    emit_aside(hit, CORECLR_MODULE, sizeof(*module));
+    /* An assembly loaded from bytes has no file to go back to once it is unloaded. */
+    if (!module->path[0] && !(module->image_flags & IMAGE_IS_MAPPED) &&
+        work->size <= CORECLR_COPIED_MAX)
+        bpf_loop(CORECLR_COPIED_MAX / CORECLR_CHUNK_MAX, send_bytes, work, 0);
+    /* Only now, so that another thread's method cannot overtake its module. */
+    if (settled)
+        bpf_map_update_elem(&announced, &key, &yes, BPF_ANY);
+    return 0;
+}
+
+static __always_inline enum coreclr_tier
+tier_of(const struct coreclr_layout *layout, const struct coreclr_method_head *head, __u64 config)
+{
+    struct native_code_version version;
+    __u8 minimal, optimized;
+
+    if (PEEK(NULL, config + layout->PrepareCodeConfig.m_jitSwitchedToMinOpt, minimal) ||
+        PEEK(NULL, config + layout->PrepareCodeConfig.m_jitSwitchedToOptimized, optimized) ||
+        PEEK(NULL, config + layout->PrepareCodeConfig.m_nativeCodeVersion, version))
+        return TIER_UNKNOWN;
+    if (minimal || optimized)
+        return minimal ? TIER_MINIMAL : TIER_OPTIMIZED;
+    if (!(head->flags3 & METHOD_IS_TIERED))
+        return TIER_UNTIERED;
+    return version.m_storageKind == VERSION_EXPLICIT
+               ? coreclr_tier_of_node(NULL, layout, version.pointer)
+               : TIER_0;
+}
+
+/* Returns the new end. */
+static __always_inline __u64 pack(struct hit *hit, __u64 end, const void *data, __u64 size,
+                                  __u64 limit)
+{
+    PIN(size);
+    if (size > limit)
+        size = limit;
+    bpf_probe_read_kernel(hit->payload + end, size, data);
+    return end + size;
+}
+
+static __always_inline void on_method(struct hit *hit)
+{
+    struct coreclr_method *method = method_of(hit);
+    struct coreclr_method_head *head = &method->head;
+    struct work work = {.hit = hit};
+    __u16 site = hit->event->site;
+
+    if (coreclr_read_method(NULL, hit->layout, register_argument(hit->regs, 0), method))
+        head->type_count = 0;
+    head->start = register_argument(hit->regs, 1);
+    head->tier = TIER_PRECOMPILED;
+    if (site == CORECLR_COMPILED) {
+        head->size = register_argument(hit->regs, 2);
+        head->tier = tier_of(hit->layout, head, register_argument(hit->regs, 3));
+        coreclr_read_bounds(NULL, hit->layout, method);
+    }
+    bpf_loop(2 * CORECLR_TYPES_MAX, step_types, &work, 0);
+    bpf_loop(head->signature_size, scan_signature, &work, 0);
+    bpf_loop(head->type_count, announce, &work, 0);
+
+    __u64 end = pack(hit, 0, head, sizeof(*head), sizeof(*head));
+
+    end = pack(hit, end, method->types, head->type_count * sizeof(method->types[0]),
+               sizeof(method->types));
+    end = pack(hit, end, method->name, head->name_size, sizeof(method->name));
+    end = pack(hit, end, method->signature, head->signature_size, sizeof(method->signature));
+    end = pack(hit, end, method->bounds, head->bounds_size, sizeof(method->bounds));
+    hit->event->site = site;
+    emit(hit, end, head->start, head->start + head->size);
+}
+
+static __always_inline void on_hit(struct hit *hit)
+{
+    const struct coreclr_layout *layout = hit->layout;
+    struct coreclr_stub *stub = hit->payload;
+    __u16 site = hit->event->site;
+
+    if (site == CORECLR_COMPILED || site == CORECLR_PRECOMPILED) {
+        on_method(hit);
+        return;
+    }
+    stub->type[0] = stub->owner[0] = '\0';
+    if (site == CORECLR_STUB) {
+        if (layout->version >= 10 && (__u32)register_argument(hit->regs, 4) == STUB_WITHIN_BLOCK)
+            return;
+        stub->type_address = register_argument(hit->regs, 0);
+        stub->owner_address = register_argument(hit->regs, 1);
+        bpf_probe_read_user_str(stub->type, sizeof(stub->type), (void *)stub->type_address);
+        bpf_probe_read_user_str(stub->owner, sizeof(stub->owner), (void *)stub->owner_address);
+        stub->start = register_argument(hit->regs, 2);
+        stub->size = register_argument(hit->regs, 3);
+    } else {
+        stub->start = register_argument(hit->regs, 1);
+        stub->size = register_argument(hit->regs, 2);
+    }
+    emit(hit, sizeof(*stub), stub->start, stub->start + stub->size);
+}

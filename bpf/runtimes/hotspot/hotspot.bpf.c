@@ -1,0 +1,38 @@
+/* HotSpot's code cache: blobs as they are finished, trimmed and freed. */
+#include "bpf/probe.h"
+
+#include "bpf/runtimes/hotspot/blob.h"
+
+static __always_inline void on_hit(struct hit *hit)
+{
+    struct hotspot_blob *blob = hit->payload;
+    __u16 site = hit->event->site;
+    __u64 address = register_argument(hit->regs, 0);
+
+    if (site == HOTSPOT_FIRST_RUN || site == HOTSPOT_FIRST_RUN_JDK_11) {
+        __u64 second = register_argument(hit->regs, 1);
+
+        PIN(second);
+        PIN(address);
+        hotspot_read_interpreted(NULL, hit->layout, site == HOTSPOT_FIRST_RUN ? second : address,
+                                 blob);
+        emit(hit, hotspot_blob_size(blob), blob->code_begin, blob->code_end);
+        return;
+    }
+    if (site == HOTSPOT_RETURNED)
+        address = register_result(hit->regs);
+    if (!address)
+        return; /* the code cache is full */
+    if (hotspot_read_range(NULL, hit->layout, address, blob) < 0) {
+        emit(hit, 0, 0, ~0ULL);
+        return;
+    }
+
+    __u64 end = blob->code_end;
+
+    if (site == HOTSPOT_TRIMMED)
+        blob->code_end = blob->code_begin + register_argument(hit->regs, 1);
+    if (site != HOTSPOT_FREED)
+        hotspot_read_names(NULL, hit->layout, blob);
+    emit(hit, hotspot_blob_size(blob), blob->code_begin, end);
+}

@@ -1,0 +1,161 @@
+/* Mono's decoders, on structures that are laid out in this process's own memory. */
+#include "tests/unit/unit.h"
+
+#include "base/clock.h"
+#include "runtimes/mono/mono.h"
+#include "symbols/symbol_detail.h"
+
+#define AT(object) ((uint64_t)(uintptr_t) & (object))
+#define CODE 0x1000
+#define STACK 0x8000
+#define RBX 3
+
+/* One domain, with one method that is both compiled and interpreted. */
+struct world {
+    struct MonoClass klass;
+    struct MonoType parameter;
+    uint64_t signature[3], table[3], bucket, domains, list;
+    struct MonoMethod method;
+    struct MonoJitInfo info;
+    struct InterpMethod interpreted;
+    struct MonoJitInfoTableChunk chunk;
+    struct MonoJitDomainInfo runtime;
+    struct MonoDomain domain;
+    uint16_t domain_count;
+};
+
+static void build_world(struct world *w)
+{
+    *w = (struct world){
+        .klass = {.name = AT("Class"),
+                  .name_space = AT("Space"),
+                  .byval_arg = {AT(w->klass), .type = MONO_TYPE_CLASS}},
+        .parameter = {AT(w->klass), .type = MONO_TYPE_SZARRAY, .byref = 1},
+        .signature = {0, 1, AT(w->parameter)},
+        .method = {0, AT(w->klass), AT(w->signature), AT("Run")},
+        .info = {AT(w->method), .code_start = CODE, .code_size = 16, .has_arch_eh_info = 1},
+        .interpreted = {AT(w->method), .jinfo = AT(w->info), .domain = AT(w->domain)},
+        .chunk = {1, 1, CODE + 16, .data = {AT(w->info)}},
+        .table = {AT(w->domain), 1, AT(w->chunk)},
+        .bucket = AT(w->interpreted),
+        .runtime.interp_code_hash = {.size = 1, .num_entries = 1, .table = AT(w->bucket)},
+        .domain = {.jit_info_table = AT(w->table), .runtime_info = AT(w->runtime)},
+        .domains = AT(w->domain),
+        .list = AT(w->domains),
+        .domain_count = 1,
+    };
+}
+
+static bool always(const struct process_id *id)
+{
+    return true;
+}
+
+static void assert_rundown(const struct world *w, int result, size_t count, const char *name)
+{
+    CLEANUP(target_close)
+    struct target target = {.id.pid = getpid(), .deadline = NEVER, .is_current = always};
+    struct mono_layout layout = {AT(w->list), AT(w->domain_count), .frames_on_stack = true};
+    struct sink sink = {.flags = RECORD_RUNDOWN, .bytes_max = MIB};
+    struct build build = {};
+
+    memcpy(build.layout, &layout, sizeof(layout));
+    assert_int_equal(mono_rundown(&(struct instance){&build, .target = &target}, &sink), result);
+    assert_int_equal(sink.records.count, count);
+    VECTOR_FOREACH (record, &sink.records)
+        assert_string_equal(record->symbol->name, name);
+    record_list_free(&sink.records);
+}
+
+TEST(mono_spells_a_namespace_of_any_length)
+{
+    struct world w;
+    char space[3 * MONO_STRING_STEP] = "";
+
+    build_world(&w);
+    w.klass.name_space = AT(space);
+    for (size_t length = 1; length < sizeof(space); length++) {
+        space[length - 1] = (char)('a' + length % 26);
+
+        AUTO_FREE char *name = xprintf("%s.Class:Run (%s.Class[]&)", space, space);
+
+        assert_rundown(&w, 0, 2, name);
+    }
+}
+
+TEST(mono_survives_cyclic_huge_and_unmapped_structures)
+{
+    static const char name[] = "Space.Class:Run (Space.Class[]&)";
+    struct world w;
+
+#define DAMAGED(damage, result, count) \
+    (build_world(&w), (damage), assert_rundown(&w, result, count, name))
+    DAMAGED(w.klass.nested_in = AT(w.klass), 0, 0);
+    DAMAGED((w.parameter = (struct MonoType){AT(w.parameter), .type = MONO_TYPE_PTR}), 0, 0);
+    DAMAGED(w.parameter.type = 0xff, 0, 0);
+    DAMAGED(w.method.name = 8, 0, 0);
+    DAMAGED(w.method.wrapper_type = 31, 0, 0);
+    DAMAGED(w.signature[1] = UINT16_MAX, 0, 0);
+    DAMAGED(w.info.from_aot = 1, 0, 1);
+    DAMAGED(w.table[0] = 0, -EUCLEAN, 0);
+    DAMAGED(w.table[1] = UINT32_MAX, -EUCLEAN, 0);
+    DAMAGED(w.chunk.num_elements = MONO_CHUNK_SIZE + 1, -EUCLEAN, 0);
+    DAMAGED(w.interpreted.next_jit_code_hash = AT(w.interpreted), -EUCLEAN, 1);
+    DAMAGED(w.runtime.interp_code_hash.size = UINT32_MAX, -EUCLEAN, 1);
+}
+
+static const uint8_t *no_code(const struct unwinding *unwinding, const struct range *range)
+{
+    return NULL;
+}
+
+static bool all_is_code(const struct unwinding *unwinding, uint64_t address)
+{
+    return true;
+}
+
+/* The caller's frame, on a stack whose words count from 100; zero if there is none. */
+static struct machine_frame step(const void *rules, size_t size, uint64_t offset)
+{
+    static const struct code_class class = {"mono", "jit", KIND_FUNCTION};
+    static const uint64_t words[] = {100, 101, 102, 103, 104, 105};
+    AUTO_BUFFER struct buffer details = {};
+    struct unwinding unwinding = {
+        {STACK, {(const char *)words, sizeof(words)}},
+        {{[RBX] = 7, [REGISTER_SP] = STACK, [REGISTER_PC] = CODE + offset}, true},
+        .code = no_code,
+        .is_code = all_is_code,
+    };
+
+    symbol_detail_add(&details, DETAIL_FRAME, rules, size);
+
+    struct symbol *symbol = symbol_new(&(struct symbol_parts){
+        &class, "f", .name_length = 1, .details = details.data, details.size});
+    bool stepped = mono_unwind(&unwinding, &(struct range){CODE, 0, symbol, 64});
+
+    symbol_unref(symbol);
+    return stepped ? unwinding.frame : (struct machine_frame){};
+}
+
+TEST(mono_follows_a_prologue_instruction_by_instruction)
+{
+    /* sub $24,%rsp; mov %rbx,8(%rsp); and an epilogue */
+    static const char rules[] = "\x0c\x07\x08\x90\x01\x44\x0e\x20\x45\x83\x03\x1c\x0e\x08";
+    static const uint64_t expected[][3] = {{0, 100, 7}, {4, 103, 7}, {9, 103, 101}, {60, 103, 101}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+        struct machine_frame caller = step(rules, strlen(rules), expected[i][0]);
+
+        assert_int_equal(caller.registers[REGISTER_PC], expected[i][1]);
+        assert_int_equal(caller.registers[RBX], expected[i][2]);
+    }
+    assert_int_equal(step("", 0, 9).registers[REGISTER_PC], 0);
+    for (int round = 0; round < 20000; round++) {
+        char damaged[sizeof(rules)];
+
+        memcpy(damaged, rules, sizeof(rules));
+        damaged[unit_random(sizeof(rules))] = (char)unit_random(256);
+        assert_in_range(step(damaged, unit_random(sizeof(rules)), 9).registers[REGISTER_SP], 0,
+                        STACK + 6 * sizeof(uint64_t));
+    }
+}

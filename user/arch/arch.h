@@ -1,0 +1,77 @@
+/*
+ * What jitsymd needs to know of a processor: its registers, where a function can be probed, and
+ * what its instructions refer to. Each architecture implements this in a folder beside this file.
+ */
+#pragma once
+
+#include <elf.h>
+
+#include "base/memory.h"
+#include ARCH_CONSTANTS_HEADER
+
+typedef VECTOR(uint64_t) address_list;
+
+/* One function's instructions. The size is 0 if they could not be read. */
+struct machine_code {
+    uint8_t *bytes;
+    size_t size;
+    uint64_t address;
+};
+
+#define AUTO_MACHINE_CODE AUTO_FREE /* `bytes` comes first */
+
+/*
+ * Where to probe a function's entry: its start, or a later instruction that is cheaper to probe
+ * and at which the arguments and the stack pointer are as they were on entry.
+ */
+uint64_t arch_entry_site(const struct machine_code *function);
+/* Appends the function's return instructions. -EILSEQ unless all of it decodes. */
+int arch_return_sites(const struct machine_code *function, address_list *sites);
+
+/*
+ * Appends the places in `code`, which is loaded at `address`, that look like a reference to
+ * `target`. It is quick and decodes nothing, so arch_refers_to() has the last word.
+ */
+void arch_guess_references(const void *code, size_t size, uint64_t address, uint64_t target,
+                           address_list *places);
+/* 1 if the function takes the address of `target`, loads from it, calls it or jumps to it; else 0,
+ * or -EILSEQ if it cannot be decoded far enough to tell. */
+int arch_refers_to(const struct machine_code *function, uint64_t target);
+
+struct constant_store {
+    uint64_t address, value;
+};
+
+typedef VECTOR(struct constant_store) constant_store_list;
+
+/* Appends the function's stores of a 64-bit constant to a fixed address. */
+int arch_constant_stores(const struct machine_code *function, constant_store_list *stores);
+
+struct operand {
+    uint64_t place; /* an address if `is_fixed`, else an offset from a register */
+    bool is_fixed;
+    uint8_t loaded; /* the bytes that are moved from there into a register, or 0 */
+};
+
+typedef VECTOR(struct operand) operand_list;
+
+/* Appends the function's memory operands in order, as far as it decodes, less the stack's. */
+void arch_memory_operands(const struct machine_code *function, operand_list *operands);
+
+/* These return the DWARF number of a callee-saved register, or -ENOENT. */
+/* The one that the prologue puts the first argument in. */
+int arch_argument_register(const struct machine_code *function);
+/* The one through which an interpreter first loads a 16-bit opcode, to jump by a table. */
+int arch_dispatch_register(const struct machine_code *function);
+
+/* How much of a frame stands when the instruction at `offset` is next. */
+enum frame_stage {
+    STAGE_ABSENT,          /* the return address is on top of the stack */
+    STAGE_POINTER_PUSHED,  /* only the caller's frame pointer is above it */
+    STAGE_POINTER_UNSAVED, /* it has its full size, and the frame pointer is still the caller's */
+    STAGE_BUILT,
+};
+
+enum frame_stage arch_frame_stage(const uint8_t *code, size_t size, size_t offset);
+/* From the registers of a perf sample, which has one for each bit of `mask`, to DWARF's order. */
+void arch_take_registers(uint64_t mask, const uint64_t *sampled, uint64_t ret[ARCH_REGISTERS]);

@@ -1,0 +1,30 @@
+/* One frame of a sampled stack, and the copy of the stack that it was found in. */
+#pragma once
+
+#include "arch/arch.h"
+#include "base/buffer.h"
+
+struct machine_frame {
+    uint64_t registers[ARCH_REGISTERS]; /* by DWARF number; 0 if lost */
+    bool interrupted; /* the pc is the next instruction's, and not a return address */
+};
+
+struct stack_copy {
+    uint64_t start;
+    struct cursor bytes;
+};
+
+static inline bool stack_read(const struct stack_copy *stack, uint64_t address, uint64_t *ret)
+{
+    if (stack->bytes.left < sizeof(*ret) ||
+        address - stack->start > stack->bytes.left - sizeof(*ret))
+        return false;
+    memcpy(ret, stack->bytes.data + (address - stack->start), sizeof(*ret));
+    return true;
+}
+
+/* An address within the instruction that the frame is at. */
+static inline uint64_t frame_address(const struct machine_frame *frame)
+{
+    return frame->registers[REGISTER_PC] - !frame->interrupted;
+}

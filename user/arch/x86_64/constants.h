@@ -1,0 +1,14 @@
+/* The numbers that arch.h asks of an architecture, for x86-64. */
+#pragma once
+
+#define ARCH_NAME "x86-64"
+#define ARCH_ELF EM_X86_64
+#define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE
+#define ARCH_REFERENCE_SIZE 4 /* the most bytes that make up one reference to an address */
+
+/* Registers go by their DWARF numbers. */
+#define ARCH_REGISTERS 17
+#define ARCH_CALLEE_SAVED 0xf048 /* a bit for each register */
+#define REGISTER_FP 6
+#define REGISTER_SP 7
+#define REGISTER_PC 16

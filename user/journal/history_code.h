@@ -1,0 +1,18 @@
+/* Fetching the machine code of a history's ranges from the code store. */
+#pragma once
+
+#include "journal/process_history.h"
+
+struct code_request {
+    const struct process_history *history;
+    struct range range;
+    uint64_t place; /* the caller's */
+};
+
+typedef VECTOR(struct code_request) code_request_list;
+
+/* Sorts the requests, and answers those whose code was copied before anything replaced it. */
+void history_code_fetch(const char *state_directory, code_request_list *requests,
+                        void (*found)(const struct code_request *request, const void *bytes,
+                                      void *context),
+                        void *context);

@@ -1,0 +1,88 @@
+/* Finding the runtimes in a file, and choosing the instructions to probe. */
+#include "runtimes/runtime.h"
+
+/* NULL if the file does not hold this runtime. */
+static struct build *build_inspect(const struct runtime *runtime, struct elf_file *file)
+{
+    struct build *build = NEW(struct build);
+
+    build->runtime = runtime;
+
+    int r = runtime->inspect(file, build);
+
+    if (r == -ENOENT && build_is_supported(build)) {
+        build_free(build);
+        return NULL;
+    }
+    if (r < 0) {
+        build->sites.count = 0;
+        if (build_is_supported(build))
+            reason_set(&build->refusal, "cannot read the file: %s", strerror(-r));
+    }
+    return build;
+}
+
+void builds_inspect(const struct runtime *const *candidates, size_t count, struct elf_file *file,
+                    build_list *builds)
+{
+    bool served = false;
+
+    for (int late = false; late <= true && !served; late++) {
+        for (size_t i = 0; i < count; i++) {
+            struct build *build =
+                candidates[i]->yields == late ? build_inspect(candidates[i], file) : NULL;
+
+            if (!build)
+                continue;
+            served |= build->runtime->rundown != NULL;
+            VECTOR_PUSH(builds, build);
+        }
+    }
+}
+
+void build_free(struct build *build)
+{
+    free(build->sites.items);
+    free(build->data);
+    free(build);
+}
+
+int build_probe(struct build *build, struct elf_file *file, uint64_t address, uint8_t tag)
+{
+    struct site site = {.address = address, .tag = tag};
+    uint8_t byte;
+
+    if (address > UINT32_MAX || elf_file_code_offset(file, address, &site.offset) < 0 ||
+        elf_file_read(file, address, &byte, sizeof(byte)) < 0)
+        return refuse(&build->refusal, -ENOEXEC, "the hook at %#lx is outside the file's code",
+                      address);
+    if (build->sites.count == SITES_MAX)
+        return refuse(&build->refusal, -E2BIG, "it needs more than %d probes", SITES_MAX);
+    VECTOR_PUSH(&build->sites, site);
+    return 0;
+}
+
+int build_probe_entry(struct build *build, struct elf_file *file, const struct elf_symbol *function,
+                      uint8_t tag)
+{
+    if (!function->is_function)
+        return refuse(&build->refusal, -ENOEXEC, "%s is not a function", function->name);
+
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, function);
+
+    return build_probe(build, file, arch_entry_site(&code), tag);
+}
+
+int build_probe_returns(struct build *build, struct elf_file *file,
+                        const struct elf_symbol *function, uint8_t tag)
+{
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, function);
+    AUTO_VECTOR address_list sites = {};
+    int r = 0;
+
+    if (!function->is_function || arch_return_sites(&code, &sites) < 0)
+        return refuse(&build->refusal, -EILSEQ, "cannot decode %s", function->name);
+    VECTOR_FOREACH (site, &sites)
+        r = r ?: build_probe(build, file, *site, tag);
+    return r;
+}

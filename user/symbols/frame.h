@@ -1,0 +1,42 @@
+/* The frames of a call stack: as the machine has them, and as a person reads them. */
+#pragma once
+
+#include "symbols/table.h"
+
+struct runtime;
+
+/* What the unwinder finds on the stack: one for each call that the processor has made. */
+struct physical_frame {
+    uint64_t address; /* within the instruction that the frame is at */
+    /* If the frame is an interpreter's: its runtime, and its key for the method that it runs. */
+    const struct runtime *interpreter;
+    uint64_t method_key;
+};
+
+typedef VECTOR(struct physical_frame) physical_frame_list;
+
+enum frame_kind {
+    FRAME_JIT,
+    FRAME_INLINED, /* compiled into the function of the next frame towards the root */
+    FRAME_INTERPRETED,
+    FRAME_STUB,
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+};
+
+/* One function in a stack. A physical frame holds one or more of these. */
+struct frame {
+    enum frame_kind kind;
+    uint64_t address; /* the physical frame's */
+
+    /* The code or the interpreted method as a runtime reported it. Without a symbol, it is zero. */
+    struct range code;
+    uint32_t offset; /* of the instruction within that code */
+
+    /* Each is one line of valid UTF-8. All versions of a method have the same `function`. */
+    const char *function, *runtime, *tier;
+    const char *file; /* NULL if unknown */
+    uint32_t line;    /* 0 if unknown */
+};
+
+typedef VECTOR(struct frame) frame_list;
