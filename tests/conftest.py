@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("rig", "perf", "churn", "cpython", "dotnet", "mono")
 
-from rig import PRIVATE, STATE, WORKLOADS, Child, Daemon, run  # noqa: E402
+from rig import CACHE, PRIVATE, STATE, WORKLOADS, Child, Daemon, run  # noqa: E402
 
 
 def pytest_sessionstart():
@@ -32,6 +32,7 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session", autouse=True)
 def programs():
     """Where any user can run them, wherever the checkout is."""
+    CACHE.mkdir(parents=True, exist_ok=True)  # every daemon is told to probe under it
     PRIVATE.mkdir()
     for name in ("jitsymd", "jitsym", "libjitsym-itt.so"):
         shutil.copy(Path(os.environ["JITSYM_BUILD"]) / name, PRIVATE)
