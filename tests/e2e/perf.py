@@ -15,6 +15,7 @@ SAMPLING = ("-e", "cpu-clock", "-F", "1999")
 NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run of perf
 
 Frame = namedtuple("Frame", "address name file offset", defaults=[None])
+Leaf = namedtuple("Leaf", "pid time address name file")
 
 
 @contextmanager
@@ -85,6 +86,37 @@ def is_jit(frame):
     return bool(
         re.search(r"/perf-\d+\.map$|^//anon|^/memfd:|jitsym-(unnamed|[^/]*\.so$)", frame.file)
     )
+
+
+def jit_leaves(path):
+    """The samples that are in JIT code, each at its run-time address and its time in seconds."""
+    options = ("--hide-call-graph", "--ns", "-F", "pid,time,ip,sym,dso", NO_KERNEL)
+    text = run(PERF, "script", "-i", path, *options).stdout
+    line = r"^\s*(\d+)\s+([\d.]+):\s+([0-9a-f]+) (.*) \(([^(]*(?: \(deleted\))?)\)$"
+    leaves = [
+        Leaf(int(pid), float(time), int(address, 16), name, file)
+        for pid, time, address, name, file in re.findall(line, text, re.MULTILINE)
+    ]
+    return [leaf for leaf in leaves if is_jit(leaf)]
+
+
+def names_by_address(entries):
+    """A judge for rightly_named_share(), from a runtime's own (start, size, name) entries."""
+    return lambda leaf: {n.strip() for a, size, n in entries if a <= leaf.address < a + size}
+
+
+def rightly_named_share(path, judge):
+    """The share of JIT samples that have a name. Fails if any of those names is wrong.
+
+    `judge` takes a Leaf and returns the names that are right for it. It has to rest on something
+    that jitsymd did not produce.
+    """
+    leaves = jit_leaves(path)
+    assert len(leaves) >= 200
+    named = [leaf for leaf in leaves if leaf.name != "[unknown]"]
+    wrong = [(leaf, right) for leaf in named if leaf.name.strip() not in (right := judge(leaf))]
+    assert not wrong, (len(wrong), wrong[:5])
+    return len(named) / len(leaves)
 
 
 def named_share(path):
