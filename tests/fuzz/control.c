@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "daemon/daemon.h"
+#include "daemon/run.h"
 #include "formats/control_protocol.h"
 #include "fuzz.h"
 #include "journal/batch.h"

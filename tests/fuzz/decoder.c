@@ -68,7 +68,7 @@ int wrap_read(int fd, void *data, size_t size, uint64_t offset)
     return r;
 }
 
-static bool is_current(const struct process_id *id)
+static bool is_current(const struct target *target)
 {
     return true;
 }

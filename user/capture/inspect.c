@@ -12,8 +12,10 @@
  * The target may have put another file at the range since it was listed. Overlayfs and btrfs hide
  * the real inode from stat(), so there we map the file, without touching it, and ask the kernel.
  */
-static bool is_inode(int fd, const struct stat *status, const struct inode_id *inode)
+static bool is_mapped_inode(const struct inspection *inspection, int fd, const struct stat *status)
 {
+    const struct inode_id *inode = &inspection->mapping.inode;
+
     if (status->st_ino == inode->number &&
         KERNEL_DEVICE(major(status->st_dev), minor(status->st_dev)) == inode->device)
         return true;
@@ -24,7 +26,7 @@ static bool is_inode(int fd, const struct stat *status, const struct inode_id *i
 
     if (page == MAP_FAILED)
         return false;
-    kernel_list_mappings(getpid(), &mappings);
+    kernel_list_mappings(inspection->kernel, getpid(), &mappings);
     VECTOR_FOREACH (mapping, &mappings)
         if (mapping->start == (uintptr_t)page)
             same = memcmp(&mapping->inode, inode, sizeof(*inode)) == 0;
@@ -36,7 +38,7 @@ static bool is_inode(int fd, const struct stat *status, const struct inode_id *i
  * The path is the target's. In another mount namespace it could name anything, so look it up: as
  * it stands, and as a path in a container whose image is in that directory.
  */
-static bool is_under(const char *directory, const char *path, const struct inode_id *inode)
+static bool is_under(const struct inspection *inspection, const char *directory, const char *path)
 {
     const char *rest = text_after(path, text_equal(directory, "/") ? "" : directory);
     AUTO_CLOSE int root = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -48,13 +50,13 @@ static bool is_under(const char *directory, const char *path, const struct inode
 
     AUTO_CLOSE int fd = open(FD_PATH(found), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-    return fd >= 0 && is_inode(fd, &status, inode);
+    return fd >= 0 && is_mapped_inode(inspection, fd, &status);
 }
 
 static bool may_probe(const struct inspection *inspection, const char *path)
 {
     VECTOR_FOREACH (directory, inspection->probe_under)
-        if (is_under(*directory, path, &inspection->mapping.inode))
+        if (is_under(inspection, *directory, path))
             return true;
     return inspection->probe_under->count == 0;
 }
@@ -114,7 +116,7 @@ int inspection_run(struct inspection *inspection)
     if (fstat(inspection->fd, &status) < 0 ||
         readlink(FD_PATH(inspection->fd), path, sizeof(path) - 1) < 0)
         return last_error();
-    if (!is_inode(inspection->fd, &status, &mapping->inode))
+    if (!is_mapped_inode(inspection, inspection->fd, &status))
         return -ESTALE;
     if (!may_probe(inspection, path))
         return 0;

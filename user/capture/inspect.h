@@ -7,6 +7,7 @@ typedef VECTOR(const char *) path_list;
 
 struct inspection {
     /* Given. */
+    struct kernel *kernel;
     struct target target;
     struct mapping_info mapping;
     const struct kernel_options *options;

@@ -21,14 +21,17 @@ struct program {
     int fd;
 };
 
-static struct process_bpf *skeleton;
-static VECTOR(struct program) programs;
-static bool multi_links, inherited;
+struct kernel {
+    struct process_bpf *skeleton;
+    VECTOR(struct program) programs;
+    struct ring ring;
+    bool multi_links, inherited;
+};
 
 static const uint32_t zero = 0;
 static const uint8_t yes = 1;
 
-#define MAP(name) bpf_map__fd(skeleton->maps.name)
+#define MAP(name) bpf_map__fd(kernel->skeleton->maps.name)
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -42,11 +45,11 @@ static int run_once(const struct bpf_program *program)
     return bpf_prog_test_run_opts(bpf_program__fd(program), &run);
 }
 
-static int configure(const struct kernel_options *options)
+static int configure(struct kernel *kernel, const struct kernel_options *options)
 {
     struct shared config = {
         .ring_size = options->ring_size,
-        .scratch_slots = bpf_map__max_entries(skeleton->maps.scratch),
+        .scratch_slots = bpf_map__max_entries(kernel->skeleton->maps.scratch),
         .by_pid = options->pids.count > 0,
         .by_cgroup = options->cgroups.count > 0,
     };
@@ -56,16 +59,17 @@ static int configure(const struct kernel_options *options)
         r = r ?: bpf_map_update_elem(MAP(members), pid, &yes, BPF_ANY);
     VECTOR_FOREACH (cgroup, &options->cgroups)
         r = r ?: bpf_map_update_elem(MAP(cgroups), cgroup, &yes, BPF_ANY);
-    return r ?: run_once(skeleton->progs.learn_namespace);
+    return r ?: run_once(kernel->skeleton->progs.learn_namespace);
 }
 
-static int open_objects(const struct kernel_options *options)
+static int open_objects(struct kernel *kernel, const struct kernel_options *options)
 {
-    skeleton = process_bpf__open();
-    if (!skeleton)
+    kernel->skeleton = process_bpf__open();
+    if (!kernel->skeleton)
         return last_error();
-    bpf_map__set_max_entries(skeleton->maps.ring, options->ring_size);
-    bpf_map__set_max_entries(skeleton->maps.scratch, 2 * get_nprocs_conf() + SPARE_SCRATCH_SLOTS);
+    bpf_map__set_max_entries(kernel->skeleton->maps.ring, options->ring_size);
+    bpf_map__set_max_entries(kernel->skeleton->maps.scratch,
+                             2 * get_nprocs_conf() + SPARE_SCRATCH_SLOTS);
     VECTOR_FOREACH (runtime, &options->runtimes) {
         LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = (*runtime)->name);
         size_t size;
@@ -74,7 +78,7 @@ static int open_objects(const struct kernel_options *options)
 
         if (!object)
             return last_error();
-        VECTOR_PUSH(&programs, (struct program){*runtime, object});
+        VECTOR_PUSH(&kernel->programs, (struct program){*runtime, object});
     }
     return 0;
 }
@@ -97,11 +101,13 @@ static uint32_t add_to_fingerprint(uint32_t fingerprint, struct bpf_object *obje
 }
 
 /* What the names of our descriptors in the store begin with. */
-static char *store_prefix(const struct kernel_options *options, uint32_t salt)
+static char *store_prefix(struct kernel *kernel, const struct kernel_options *options,
+                          uint32_t salt)
 {
-    uint32_t fingerprint = add_to_fingerprint(salt + EVENT_VERSION + multi_links, skeleton->obj);
+    uint32_t fingerprint =
+        add_to_fingerprint(salt + EVENT_VERSION + kernel->multi_links, kernel->skeleton->obj);
 
-    VECTOR_FOREACH (program, &programs)
+    VECTOR_FOREACH (program, &kernel->programs)
         fingerprint = add_to_fingerprint(fingerprint, program->object);
     VECTOR_FOREACH (cgroup, &options->cgroups)
         fingerprint = crc32(fingerprint, (const void *)cgroup, sizeof(*cgroup));
@@ -109,16 +115,16 @@ static char *store_prefix(const struct kernel_options *options, uint32_t salt)
 }
 
 /* Either takes each map from the store, or puts it there. */
-static int exchange_maps(const char *prefix)
+static int exchange_maps(struct kernel *kernel, const char *prefix)
 {
     struct bpf_map *map;
     int r = 0;
 
-    bpf_object__for_each_map (map, skeleton->obj) {
+    bpf_object__for_each_map (map, kernel->skeleton->obj) {
         AUTO_FREE char *name = xprintf("%smap-%s", prefix, bpf_map__name(map));
-        AUTO_CLOSE int fd = inherited ? fd_store_take(name) : -1;
+        AUTO_CLOSE int fd = kernel->inherited ? fd_store_take(name) : -1;
 
-        if (inherited)
+        if (kernel->inherited)
             r = r ?: fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
         else
             fd_store_add(name, bpf_map__fd(map));
@@ -126,31 +132,32 @@ static int exchange_maps(const char *prefix)
     return r;
 }
 
-static int start_life_cycle(const struct kernel_options *options, const char *prefix)
+static int start_life_cycle(struct kernel *kernel, const struct kernel_options *options,
+                            const char *prefix)
 {
-    struct bpf_program *hooks[] = {skeleton->progs.on_exit, skeleton->progs.on_exec,
-                                   skeleton->progs.on_fork};
+    struct bpf_program *hooks[] = {kernel->skeleton->progs.on_exit, kernel->skeleton->progs.on_exec,
+                                   kernel->skeleton->progs.on_fork};
     AUTO_FREE char *last = xprintf("%slink-%zu", prefix, ARRAY_SIZE(hooks) - 1);
 
-    inherited = fd_store_find(last);
+    kernel->inherited = fd_store_find(last);
 
-    int r = inherited ? exchange_maps(prefix) ?: process_bpf__load(skeleton)
-                      : process_bpf__load(skeleton) ?: configure(options) ?: exchange_maps(prefix);
+    int r = kernel->inherited ? exchange_maps(kernel, prefix) ?: process_bpf__load(kernel->skeleton)
+                      : process_bpf__load(kernel->skeleton) ?: configure(kernel, options) ?: exchange_maps(kernel, prefix);
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(hooks); i++) {
         AUTO_FREE char *name = xprintf("%slink-%zu", prefix, i);
-        int link = inherited ? fd_store_take(name)
-                             : bpf_raw_tracepoint_open(NULL, bpf_program__fd(hooks[i]));
+        int link = kernel->inherited ? fd_store_take(name)
+                                     : bpf_raw_tracepoint_open(NULL, bpf_program__fd(hooks[i]));
 
         r = MIN(link, 0);
-        if (r == 0 && !inherited)
+        if (r == 0 && !kernel->inherited)
             fd_store_add(name, link);
     }
     return r;
 }
 
 /* Only the program is kept, since the object holds much that loading alone needs. */
-static int load_runtime(struct program *program)
+static int load_runtime(struct kernel *kernel, struct program *program)
 {
     struct bpf_program *probe = bpf_object__find_program_by_name(program->object, "probe");
     struct bpf_map *map;
@@ -158,12 +165,12 @@ static int load_runtime(struct program *program)
 
     bpf_object__for_each_map (map, program->object) {
         const struct bpf_map *common =
-            bpf_object__find_map_by_name(skeleton->obj, bpf_map__name(map));
+            bpf_object__find_map_by_name(kernel->skeleton->obj, bpf_map__name(map));
 
         if (r == 0 && common && !bpf_map__is_internal(map))
             r = bpf_map__reuse_fd(map, bpf_map__fd(common));
     }
-    if (multi_links)
+    if (kernel->multi_links)
         bpf_program__set_expected_attach_type(probe, UPROBE_MULTI_ATTACH_TYPE);
     r = r ?: bpf_object__load(program->object);
     if (r == 0 && (program->fd = fcntl(bpf_program__fd(probe), F_DUPFD_CLOEXEC, 0)) < 0)
@@ -172,52 +179,57 @@ static int load_runtime(struct program *program)
     return r;
 }
 
-int kernel_start(const struct kernel_options *options, uint32_t salt, struct reason *reason)
+int kernel_start(const struct kernel_options *options, uint32_t salt, struct kernel **ret,
+                 struct reason *reason)
 {
+    struct kernel *kernel = *ret = NEW(struct kernel);
+
     libbpf_set_print(print_libbpf);
-    multi_links = !options->perf_links && uprobe_multi_works(options->pids.count > 0);
+    kernel->multi_links = !options->perf_links && uprobe_multi_works(options->pids.count > 0);
 
-    int r = open_objects(options);
-    AUTO_FREE char *prefix = r < 0 ? NULL : store_prefix(options, salt);
+    int r = open_objects(kernel, options);
+    AUTO_FREE char *prefix = r < 0 ? NULL : store_prefix(kernel, options, salt);
 
-    r = r ?: start_life_cycle(options, prefix);
+    r = r ?: start_life_cycle(kernel, options, prefix);
     if (r < 0)
         return refuse(reason, r, "the kernel refuses the process tracker: %m; --verbose shows why");
-    VECTOR_FOREACH (program, &programs) {
-        r = load_runtime(program);
+    VECTOR_FOREACH (program, &kernel->programs) {
+        r = load_runtime(kernel, program);
         if (r < 0)
             return refuse(reason, r,
                           "the kernel refuses the BPF program for %s: %m; --verbose shows why, and "
                           "--runtime can leave it out",
                           program->runtime->name);
     }
-    return 0;
+    r = ring_open(&kernel->ring, MAP(ring), options->ring_size);
+    return r < 0 ? refuse(reason, r, "cannot map the ring buffer: %m; try a smaller --ring-size")
+                 : 0;
 }
 
-bool kernel_was_inherited(void)
+bool kernel_was_inherited(struct kernel *kernel)
 {
-    return inherited;
+    return kernel->inherited;
 }
 
-int kernel_ring_fd(void)
+struct ring *kernel_ring(struct kernel *kernel)
 {
-    return MAP(ring);
+    return &kernel->ring;
 }
 
-int kernel_program_fd(const struct runtime *runtime)
+int kernel_program_fd(struct kernel *kernel, const struct runtime *runtime)
 {
-    VECTOR_FOREACH (program, &programs)
+    VECTOR_FOREACH (program, &kernel->programs)
         if (program->runtime == runtime)
             return program->fd;
     return -EBADF;
 }
 
-bool kernel_uses_multi_links(void)
+bool kernel_uses_multi_links(struct kernel *kernel)
 {
-    return multi_links;
+    return kernel->multi_links;
 }
 
-struct shared kernel_counters(void)
+struct shared kernel_counters(struct kernel *kernel)
 {
     struct shared counters = {};
 
@@ -247,7 +259,8 @@ static int read_mappings(int fd, struct buffer *output)
 }
 
 /* Runs an iterator over one task, or over all if `pid` is 0. */
-static int iterate(const struct bpf_program *program, pid_t pid, struct buffer *output)
+static int iterate(struct kernel *kernel, const struct bpf_program *program, pid_t pid,
+                   struct buffer *output)
 {
     union bpf_iter_link_info filter = {.task.tid = pid};
     LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &filter,
@@ -255,7 +268,7 @@ static int iterate(const struct bpf_program *program, pid_t pid, struct buffer *
     AUTO_CLOSE int link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, &options);
     AUTO_CLOSE int fd = link < 0 ? link : bpf_iter_create(link);
 
-    if (fd >= 0 && program == skeleton->progs.list_mappings)
+    if (fd >= 0 && program == kernel->skeleton->progs.list_mappings)
         return read_mappings(fd, output);
     return fd < 0 ? fd : read_to_end(fd, output, ITERATOR_OUTPUT_MAX);
 }
@@ -263,7 +276,7 @@ static int iterate(const struct bpf_program *program, pid_t pid, struct buffer *
 #define ITERATE_INTO(vector, program, pid)                                                  \
     ({                                                                                      \
         AUTO_BUFFER struct buffer output_ = {};                                             \
-        int r_ = iterate(skeleton->progs.program, pid, &output_);                           \
+        int r_ = iterate(kernel, kernel->skeleton->progs.program, pid, &output_);           \
         if (r_ == 0) {                                                                      \
             (vector)->count = (vector)->capacity = output_.size / sizeof(*(vector)->items); \
             (vector)->items = (void *)TAKE(output_.data);                                   \
@@ -271,12 +284,12 @@ static int iterate(const struct bpf_program *program, pid_t pid, struct buffer *
         r_;                                                                                 \
     })
 
-int kernel_list_tasks(task_list *ret)
+int kernel_list_tasks(struct kernel *kernel, task_list *ret)
 {
     return ITERATE_INTO(ret, list_tasks, 0);
 }
 
-int kernel_find_task(pid_t pid, struct task_info *ret)
+int kernel_find_task(struct kernel *kernel, pid_t pid, struct task_info *ret)
 {
     AUTO_VECTOR task_list tasks = {};
     int r = ITERATE_INTO(&tasks, list_tasks, pid);
@@ -289,19 +302,20 @@ int kernel_find_task(pid_t pid, struct task_info *ret)
     return 0;
 }
 
-bool kernel_is_current(const struct process_id *id)
+bool kernel_is_current(struct kernel *kernel, const struct process_id *id)
 {
     struct task_info task;
 
-    return kernel_find_task((pid_t)id->pid, &task) == 0 && process_id_equal(&task.process, id);
+    return kernel_find_task(kernel, (pid_t)id->pid, &task) == 0 &&
+           process_id_equal(&task.process, id);
 }
 
-int kernel_list_mappings(pid_t pid, mapping_info_list *ret)
+int kernel_list_mappings(struct kernel *kernel, pid_t pid, mapping_info_list *ret)
 {
     return ITERATE_INTO(ret, list_mappings, pid);
 }
 
-int kernel_set_layout(uint32_t id, const struct build *build, bool turn)
+int kernel_set_layout(struct kernel *kernel, uint32_t id, const struct build *build, bool turn)
 {
     struct probe_layout layout = {.turn = turn};
 
@@ -309,17 +323,17 @@ int kernel_set_layout(uint32_t id, const struct build *build, bool turn)
     return bpf_map_update_elem(MAP(layouts), &id, &layout, BPF_ANY);
 }
 
-uint32_t kernel_next_layout(uint32_t id)
+uint32_t kernel_next_layout(struct kernel *kernel, uint32_t id)
 {
     return bpf_map_get_next_key(MAP(layouts), id ? &id : NULL, &id) == 0 ? id : 0;
 }
 
-void kernel_remove_layout(uint32_t id)
+void kernel_remove_layout(struct kernel *kernel, uint32_t id)
 {
     bpf_map_delete_elem(MAP(layouts), &id);
 }
 
-int kernel_find_watch(const struct process_id *id, struct watch *ret)
+int kernel_find_watch(struct kernel *kernel, const struct process_id *id, struct watch *ret)
 {
     if (bpf_map_lookup_elem(MAP(watches), &id->pid, ret) < 0 ||
         !process_id_equal(&ret->process, id))
@@ -327,7 +341,7 @@ int kernel_find_watch(const struct process_id *id, struct watch *ret)
     return 0;
 }
 
-int kernel_watch(const struct process_id *id)
+int kernel_watch(struct kernel *kernel, const struct process_id *id)
 {
     struct watch watch = {.process = *id, .gap_start = UINT64_MAX};
     int r = bpf_map_update_elem(MAP(watches), &id->pid, &watch, BPF_NOEXIST);
@@ -335,22 +349,22 @@ int kernel_watch(const struct process_id *id)
     if (r < 0 && r != -EEXIST)
         return r;
     /* Checked afterwards: an exit from here on is reported. */
-    if (kernel_is_current(id))
+    if (kernel_is_current(kernel, id))
         return 0;
     if (r == 0)
-        kernel_unwatch(id);
+        kernel_unwatch(kernel, id);
     return -ESRCH;
 }
 
-void kernel_unwatch(const struct process_id *id)
+void kernel_unwatch(struct kernel *kernel, const struct process_id *id)
 {
     struct watch watch;
 
-    if (kernel_find_watch(id, &watch) == 0)
+    if (kernel_find_watch(kernel, id, &watch) == 0)
         bpf_map_delete_elem(MAP(watches), &id->pid);
 }
 
-void kernel_list_losses(watch_list *watches)
+void kernel_list_losses(struct kernel *kernel, watch_list *watches)
 {
     uint32_t pid, *previous = NULL;
     struct watch watch;
@@ -363,12 +377,12 @@ void kernel_list_losses(watch_list *watches)
             VECTOR_PUSH(watches, watch);
 }
 
-void kernel_claim(pid_t pid)
+void kernel_claim(struct kernel *kernel, pid_t pid)
 {
     bpf_map_update_elem(MAP(claimed), &pid, &yes, BPF_ANY);
 }
 
-void kernel_unclaim(pid_t pid)
+void kernel_unclaim(struct kernel *kernel, pid_t pid)
 {
     bpf_map_delete_elem(MAP(claimed), &pid);
 }

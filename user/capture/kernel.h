@@ -1,10 +1,14 @@
 /*
- * The daemon's BPF programs and maps. A process has one set, which lasts until it exits. Calls are
- * safe from any thread once kernel_start() has returned.
+ * The daemon's BPF programs and maps, and what they tell of processes. They last until the daemon
+ * exits. Calls are safe from any thread once kernel_start() has returned.
  */
 #pragma once
 
+#include "base/clock.h"
+#include "capture/ring.h"
 #include "runtimes/runtime.h"
+
+struct kernel;
 
 typedef VECTOR(pid_t) pid_list;
 typedef VECTOR(struct task_info) task_list;
@@ -29,36 +33,48 @@ static inline int task_info_compare(const void *a, const void *b)
  * Carries on with the maps and life-cycle probes in the fd store, if they came from the same
  * programs and options. `salt` stands for the options that are not among these.
  */
-int kernel_start(const struct kernel_options *options, uint32_t salt, struct reason *reason);
-bool kernel_was_inherited(void);
+int kernel_start(const struct kernel_options *options, uint32_t salt, struct kernel **ret,
+                 struct reason *reason);
+bool kernel_was_inherited(struct kernel *kernel);
 
-int kernel_ring_fd(void);
-int kernel_program_fd(const struct runtime *runtime);
-bool kernel_uses_multi_links(void);
+struct ring *kernel_ring(struct kernel *kernel);
+int kernel_program_fd(struct kernel *kernel, const struct runtime *runtime);
+bool kernel_uses_multi_links(struct kernel *kernel);
 /* The counts of what was lost. */
-struct shared kernel_counters(void);
+struct shared kernel_counters(struct kernel *kernel);
 
 /* The processes in scope. */
-int kernel_list_tasks(task_list *ret);
+int kernel_list_tasks(struct kernel *kernel, task_list *ret);
 /* -ESRCH if it has gone or is out of scope. */
-int kernel_find_task(pid_t pid, struct task_info *ret);
-bool kernel_is_current(const struct process_id *id);
+int kernel_find_task(struct kernel *kernel, pid_t pid, struct task_info *ret);
+bool kernel_is_current(struct kernel *kernel, const struct process_id *id);
 /* A process's mappings of files. This takes its memory lock, so it can block. */
-int kernel_list_mappings(pid_t pid, mapping_info_list *ret);
+int kernel_list_mappings(struct kernel *kernel, pid_t pid, mapping_info_list *ret);
 
 /* A build's probes stay silent while it has no layout. */
-int kernel_set_layout(uint32_t id, const struct build *build, bool turn);
-void kernel_remove_layout(uint32_t id);
+int kernel_set_layout(struct kernel *kernel, uint32_t id, const struct build *build, bool turn);
+void kernel_remove_layout(struct kernel *kernel, uint32_t id);
 /* Steps through the ids that have a layout, from 0 and until 0. */
-uint32_t kernel_next_layout(uint32_t id);
+uint32_t kernel_next_layout(struct kernel *kernel, uint32_t id);
 
 /* Has a process's forks, exec and exit reported. -ESRCH if it is too late for that. */
-int kernel_watch(const struct process_id *id);
-void kernel_unwatch(const struct process_id *id);
-int kernel_find_watch(const struct process_id *id, struct watch *ret);
+int kernel_watch(struct kernel *kernel, const struct process_id *id);
+void kernel_unwatch(struct kernel *kernel, const struct process_id *id);
+int kernel_find_watch(struct kernel *kernel, const struct process_id *id, struct watch *ret);
 /* Appends the watches of the processes that have lost events. */
-void kernel_list_losses(watch_list *watches);
+void kernel_list_losses(struct kernel *kernel, watch_list *watches);
 
 /* While a pid is claimed, its reuse is reported with a fork event. */
-void kernel_claim(pid_t pid);
-void kernel_unclaim(pid_t pid);
+void kernel_claim(struct kernel *kernel, pid_t pid);
+void kernel_unclaim(struct kernel *kernel, pid_t pid);
+
+static inline bool kernel_target_is_current(const struct target *target)
+{
+    return kernel_is_current(target->context, &target->id);
+}
+
+/* A target for a job that is starting to run. Reads of it fail after half a minute. */
+static inline struct target kernel_target(struct kernel *kernel, const struct process_id *id)
+{
+    return (struct target){*id, clock_now() + 30 * SECOND, kernel_target_is_current, kernel};
+}

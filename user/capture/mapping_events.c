@@ -76,7 +76,8 @@ static void copy_out(const struct perf_event_mmap_page *buffer, uint64_t positio
     memcpy(mempcpy(ret, data + offset, first), data, size - first);
 }
 
-int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback)
+int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback,
+                        void *context)
 {
     bool lost = false;
     int count = 0;
@@ -95,7 +96,8 @@ int mapping_events_read(struct mapping_events *events, mapping_events_callback *
                 record.flags & MAP_PRIVATE)
                 callback((pid_t)record.pid,
                          &(struct inode_id){record.inode, KERNEL_DEVICE(record.major, record.minor),
-                                            record.generation});
+                                            record.generation},
+                         context);
         }
         __atomic_store_n(&buffer->data_tail, head, __ATOMIC_RELEASE);
     }

@@ -10,11 +10,12 @@ struct mapping_events {
 };
 
 /* Under overlayfs `inode` may be the overlay's and not the real one. */
-typedef void mapping_events_callback(pid_t pid, const struct inode_id *inode);
+typedef void mapping_events_callback(pid_t pid, const struct inode_id *inode, void *context);
 
 int mapping_events_open(struct mapping_events *events);
 /* While it is paused it costs other processes nothing, and hears nothing. */
 void mapping_events_pause(struct mapping_events *events);
 int mapping_events_resume(struct mapping_events *events);
 /* Returns how many records were read, or -EOVERFLOW if some were lost. */
-int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback);
+int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback,
+                        void *context);

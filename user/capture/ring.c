@@ -23,7 +23,8 @@ int ring_open(struct ring *ring, int fd, uint64_t size)
         munmap(consumer, page);
         return r;
     }
-    *ring = (struct ring){consumer, (void *)producer, producer + page, size, *(uint64_t *)consumer};
+    *ring =
+        (struct ring){fd, consumer, (void *)producer, producer + page, size, *(uint64_t *)consumer};
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "bpf/event.h"
 
 struct ring {
+    int fd; /* borrowed; readable when an event follows all that was released */
     uint64_t *consumer;
     const uint64_t *producer;
     const char *data;

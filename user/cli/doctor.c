@@ -100,7 +100,7 @@ static void check_path(const char *path)
             path);
 }
 
-static bool any_image(const struct process_id *id)
+static bool any_image(const struct target *target)
 {
     return true;
 }

@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/client.h"
-#include "daemon/daemon.h"
+#include "daemon/run.h"
 
 #define NOT_FOUND 127
 #define NOT_EXECUTABLE 126

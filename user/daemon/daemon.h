@@ -1,5 +1,38 @@
-/* jitsymd, which `jitsym record` also runs in a child. docs/architecture.md maps its parts. */
+/* jitsymd's modules, and how they are joined. docs/architecture.md describes them. */
 #pragma once
 
-/* Takes a command line, and returns the exit status. Once in a process. */
-int daemon_run(int argc, char **argv);
+#include "daemon/control/metrics.h"
+#include "daemon/control/server.h"
+#include "daemon/outputs/code_copier.h"
+
+/*
+ * It is never freed: a worker can be stuck in a target's memory for good, so only the exit ends it.
+ */
+struct daemon {
+    struct pool pool;
+    struct watermark watermark;
+    struct services services;
+
+    struct build_set builds;
+    struct file_table files;
+    struct discovery discovery;
+
+    struct process_set processes;
+    struct ring_reader ring;
+    struct process_tracker tracker;
+
+    struct map_writer maps;
+    struct journal_writer journal;
+    struct code_copier code;
+
+    struct daemon_view view;
+    struct control_server control;
+    struct metrics metrics;
+};
+
+/* Starts a zeroed daemon, which then works from the loop. Its arguments outlast it. Logs a failure.
+ */
+int daemon_start(struct daemon *daemon, const struct options *options, struct loop *loop,
+                 struct kernel *kernel, int state_directory);
+/* Once the loop has ended. */
+void daemon_stop(struct daemon *daemon);

@@ -1,19 +1,28 @@
 #include "daemon/loop.h"
 
+#include <systemd/sd-event.h>
+
 #define ACCURACY_MICROSECONDS 100
 
-sd_event *loop_get(void)
-{
-    static sd_event *loop;
+struct loop {
+    sd_event *event;
+};
 
-    if (!loop)
-        sd_event_new(&loop);
-    return loop;
+int loop_new(struct loop **ret)
+{
+    *ret = NEW(struct loop);
+    return sd_event_new(&(*ret)->event);
 }
 
-int loop_watch(int fd, sd_event_io_handler_t handler)
+int loop_run(struct loop *loop)
 {
-    return sd_event_add_io(loop_get(), NULL, fd, EPOLLIN, handler, NULL);
+    sd_event_set_watchdog(loop->event, true);
+    return sd_event_loop(loop->event);
+}
+
+void loop_exit(struct loop *loop)
+{
+    sd_event_exit(loop->event, 0);
 }
 
 static int on_timer(sd_event_source *source, uint64_t now, void *data)
@@ -28,51 +37,67 @@ static int on_timer(sd_event_source *source, uint64_t now, void *data)
 void timer_at(struct timer *timer, uint64_t time)
 {
     uint64_t microseconds = time / MICROSECOND + 1;
+    sd_event_source *source = timer->source;
 
     if (timer->due && timer->due <= time)
         return;
-    timer->due = MAX(time, 1);
-    if (!timer->source)
-        sd_event_add_time(loop_get(), &timer->source, CLOCK_MONOTONIC, microseconds,
+    if (!source)
+        sd_event_add_time(timer->loop->event, &source, CLOCK_MONOTONIC, microseconds,
                           ACCURACY_MICROSECONDS, on_timer, timer);
-    sd_event_source_set_time(must_have(timer->source), microseconds);
-    sd_event_source_set_enabled(timer->source, SD_EVENT_ONESHOT);
+    timer->source = must_have(source);
+    timer->due = MAX(time, 1);
+    sd_event_source_set_time(source, microseconds);
+    sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
-void timer_after(struct timer *timer, uint64_t delay)
-{
-    timer_at(timer, clock_now() + delay);
-}
-
-void timer_free(struct timer *timer)
+void timer_cancel(struct timer *timer)
 {
     timer->source = sd_event_source_disable_unref(timer->source);
     timer->due = 0;
 }
 
-static void poll_feed(struct timer *timer)
+static int on_io(sd_event_source *source, int fd, uint32_t events, void *data)
 {
-    struct feed *feed = CONTAINER_OF(timer, struct feed, timer);
+    struct io_watch *watch = data;
 
-    if (feed->drain())
-        timer_after(timer, feed->interval);
-    else
-        sd_event_source_set_enabled(feed->source, SD_EVENT_ONESHOT);
-}
-
-static int on_feed(sd_event_source *source, int fd, uint32_t events, void *data)
-{
-    struct feed *feed = data;
-
-    feed->drain();
-    timer_after(&feed->timer, feed->interval);
+    watch->ready(watch, events);
     return 0;
 }
 
-int feed_start(struct feed *feed, int fd)
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *data)
 {
-    int r = sd_event_add_io(loop_get(), &feed->source, fd, EPOLLIN, on_feed, feed);
+    return on_io(source, -1, EPOLLIN, data);
+}
 
-    feed->timer.fire = poll_feed;
-    return r < 0 ? r : sd_event_source_set_enabled(feed->source, SD_EVENT_ONESHOT);
+int io_watch_start(struct io_watch *watch, struct loop *loop, int fd)
+{
+    sd_event_source *source = NULL;
+    int r = sd_event_add_io(loop->event, &source, fd, EPOLLIN, on_io, watch);
+
+    watch->source = source;
+    return r;
+}
+
+int io_watch_start_signal(struct io_watch *watch, struct loop *loop, int signal)
+{
+    sd_event_source *source = NULL;
+    int r = sd_event_add_signal(loop->event, &source, signal, on_signal, watch);
+
+    watch->source = source;
+    return r;
+}
+
+void io_watch_set_events(struct io_watch *watch, uint32_t events)
+{
+    sd_event_source_set_io_events(watch->source, events);
+}
+
+void io_watch_pause(struct io_watch *watch, bool paused)
+{
+    sd_event_source_set_enabled(watch->source, paused ? SD_EVENT_OFF : SD_EVENT_ON);
+}
+
+void io_watch_stop(struct io_watch *watch)
+{
+    watch->source = sd_event_source_disable_unref(watch->source);
 }

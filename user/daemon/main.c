@@ -1,4 +1,4 @@
-#include "daemon/daemon.h"
+#include "daemon/run.h"
 
 int main(int argc, char **argv)
 {

@@ -10,14 +10,16 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/control_protocol.h"
+#include "formats/perf_map.h"
 
 #define RING_SIZE_MIN (128 * KIB)
 #define RING_SIZE_MAX (1024 * MIB)
 
-struct options options = {
+static const struct options defaults = {
     .kernel.ring_size = 32 * MIB,
     .run_directory = RUN_DIRECTORY,
     .state_directory = STATE_DIRECTORY,
+    .map_directory = PERF_MAP_DIRECTORY,
     .maps = true,
     .map_mode = 0600,
     .keep_age = 24 * HOUR,
@@ -32,7 +34,7 @@ struct options options = {
 /* Each of these returns NULL, or what it expected in place of `text`. */
 typedef const char *option_parser(const char *text, void *value);
 
-static const char *take_pid(const char *text, void *unused)
+static const char *take_pid(const char *text, void *list)
 {
     pid_t pid;
 
@@ -42,16 +44,17 @@ static const char *take_pid(const char *text, void *unused)
         log_message("--pid %d: no such process; give the id of a running one", pid);
         exit(EXIT_FAILURE);
     }
-    VECTOR_PUSH(&options.kernel.pids, pid);
+    VECTOR_PUSH((pid_list *)list, pid);
     return NULL;
 }
 
 /* Takes a directory, or a name as /proc/PID/cgroup has it. */
-static const char *take_cgroup(const char *text, void *unused)
+static const char *take_cgroup(const char *text, void *value)
 {
+    struct kernel_options *kernel = value;
     static const char *const roots[] = {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"};
 
-    if (options.kernel.cgroups.count == CGROUPS_MAX)
+    if (kernel->cgroups.count == CGROUPS_MAX)
         return "fewer cgroups";
     for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
         AUTO_FREE char *path = xprintf("%s%s", roots[i], text);
@@ -60,7 +63,7 @@ static const char *take_cgroup(const char *text, void *unused)
 
         if (statfs(path, &system) == 0 && system.f_type == CGROUP2_SUPER_MAGIC &&
             stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-            VECTOR_PUSH(&options.kernel.cgroups, status.st_ino);
+            VECTOR_PUSH(&kernel->cgroups, status.st_ino);
             return NULL;
         }
     }
@@ -77,9 +80,10 @@ static const char *take_directory(const char *text, void *list)
     return NULL;
 }
 
+/* Only for a message just before the exit, so it is never freed. */
 static const char *runtime_names(void)
 {
-    static struct buffer names;
+    struct buffer names = {};
 
     for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
         buffer_add_text(&names, (*runtime)->name);
@@ -88,8 +92,9 @@ static const char *runtime_names(void)
     return names.data;
 }
 
-static const char *take_runtimes(const char *text, void *unused)
+static const char *take_runtimes(const char *text, void *value)
 {
+    struct kernel_options *kernel = value;
     AUTO_FREE char *copy = xstrdup(text);
 
     for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
@@ -98,10 +103,10 @@ static const char *take_runtimes(const char *text, void *unused)
 
         if (!runtime)
             return xprintf("some of %s", runtime_names());
-        VECTOR_FOREACH (other, &options.kernel.runtimes)
+        VECTOR_FOREACH (other, &kernel->runtimes)
             listed |= *other == runtime;
         if (!listed)
-            VECTOR_PUSH(&options.kernel.runtimes, runtime);
+            VECTOR_PUSH(&kernel->runtimes, runtime);
     }
     return NULL;
 }
@@ -179,43 +184,48 @@ static const char *show_version(const char *text, void *value)
 
 static option_parser show_help;
 
+#define FIELD(name) offsetof(struct options, name)
+
 static const struct flag {
     const char *name, *argument;
     option_parser *parse;
-    void *value;
+    size_t field;
     const char *help;
 } flags[] = {
-    {"pid", "PID", take_pid, NULL, "serve only this process and its descendants (repeatable)"},
-    {"cgroup", "PATH", take_cgroup, NULL, "serve only this cgroup and those below (repeatable)"},
-    {"probe-under", "DIR", take_directory, &options.probe_under,
+    {"pid", "PID", take_pid, FIELD(kernel.pids),
+     "serve only this process and its descendants (repeatable)"},
+    {"cgroup", "PATH", take_cgroup, FIELD(kernel),
+     "serve only this cgroup and those below (repeatable)"},
+    {"probe-under", "DIR", take_directory, FIELD(probe_under),
      "probe only files under DIR (repeatable)"},
-    {"runtime", "LIST", take_runtimes, NULL, "serve only these runtimes, separated by commas"},
-    {"no-maps", NULL, turn_off, &options.maps, "write no /tmp/perf-PID.map"},
-    {"container-maps", NULL, turn_on, &options.container_maps,
+    {"runtime", "LIST", take_runtimes, FIELD(kernel),
+     "serve only these runtimes, separated by commas"},
+    {"no-maps", NULL, turn_off, FIELD(maps), "write no /tmp/perf-PID.map"},
+    {"container-maps", NULL, turn_on, FIELD(container_maps),
      "also write a map inside each process's container, while it runs"},
-    {"map-mode", "MODE", take_mode, &options.map_mode, "permissions of maps (0600)"},
-    {"keep-age", "TIME", take_duration, &options.keep_age,
+    {"map-mode", "MODE", take_mode, FIELD(map_mode), "permissions of maps (0600)"},
+    {"keep-age", "TIME", take_duration, FIELD(keep_age),
      "keep the journal, and ended processes' maps, for this long (24h)"},
-    {"keep-count", "N", take_count, &options.keep_count, "keep this many of their maps (1000)"},
-    {"keep-size", "SIZE", take_size, &options.keep_size, "keep this much of their maps (256M)"},
-    {"journal-size", "SIZE", take_size, &options.journal_size,
+    {"keep-count", "N", take_count, FIELD(keep_count), "keep this many of their maps (1000)"},
+    {"keep-size", "SIZE", take_size, FIELD(keep_size), "keep this much of their maps (256M)"},
+    {"journal-size", "SIZE", take_size, FIELD(journal_size),
      "keep this much of the journal (256M)"},
-    {"code-size", "SIZE", take_size, &options.code_size,
+    {"code-size", "SIZE", take_size, FIELD(code_size),
      "keep this much machine code for perf annotate; 0 for none (256M)"},
-    {"process-memory", "SIZE", take_size, &options.process_memory,
+    {"process-memory", "SIZE", take_size, FIELD(process_memory),
      "limit on one process's symbols (256M)"},
-    {"total-memory", "SIZE", take_size, &options.total_memory, "limit on all symbols (1G)"},
-    {"ring-size", "SIZE", take_ring_size, &options.kernel.ring_size,
+    {"total-memory", "SIZE", take_size, FIELD(total_memory), "limit on all symbols (1G)"},
+    {"ring-size", "SIZE", take_ring_size, FIELD(kernel.ring_size),
      "size of the kernel's event buffer (32M)"},
-    {"perf-links", NULL, turn_on, &options.kernel.perf_links,
+    {"perf-links", NULL, turn_on, FIELD(kernel.perf_links),
      "attach as on kernels without uprobe_multi"},
-    {"metrics", "[IP:]PORT", take_address, &options.metrics,
+    {"metrics", "[IP:]PORT", take_address, FIELD(metrics),
      "serve Prometheus metrics there; a port alone is on 127.0.0.1"},
-    {"run-dir", "DIR", take_text, &options.run_directory, "for the socket (" RUN_DIRECTORY ")"},
-    {"state-dir", "DIR", take_text, &options.state_directory, "for state (" STATE_DIRECTORY ")"},
-    {"verbose", NULL, turn_on, &log_verbose, "log each file, process and BPF warning"},
-    {"help", NULL, show_help, NULL, "show this text"},
-    {"version", NULL, show_version, NULL, "show the version"},
+    {"run-dir", "DIR", take_text, FIELD(run_directory), "for the socket (" RUN_DIRECTORY ")"},
+    {"state-dir", "DIR", take_text, FIELD(state_directory), "for state (" STATE_DIRECTORY ")"},
+    {"verbose", NULL, turn_on, FIELD(verbose), "log each file, process and BPF warning"},
+    {"help", NULL, show_help, 0, "show this text"},
+    {"version", NULL, show_version, 0, "show the version"},
 };
 
 static const char *show_help(const char *text, void *value)
@@ -231,11 +241,12 @@ static const char *show_help(const char *text, void *value)
     exit(EXIT_SUCCESS);
 }
 
-void options_parse(int argc, char **argv)
+void options_parse(int argc, char **argv, struct options *ret)
 {
     struct option known[ARRAY_SIZE(flags) + 1] = {};
     int index, found;
 
+    *ret = defaults;
     for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
         known[i] = (struct option){.name = flags[i].name, .has_arg = !!flags[i].argument};
     opterr = 0;
@@ -245,14 +256,14 @@ void options_parse(int argc, char **argv)
         if (found)
             exit_bad_option(found, argv, "jitsymd");
 
-        const char *expected = flags[index].parse(optarg, flags[index].value);
+        const char *expected = flags[index].parse(optarg, (char *)ret + flags[index].field);
 
         if (expected)
             exit_usage("--%s %s: expected %s", flags[index].name, optarg, expected);
     }
     if (optind < argc)
         exit_usage("unexpected argument %s; see jitsymd --help", argv[optind]);
-    if (options.kernel.runtimes.count == 0)
+    if (ret->kernel.runtimes.count == 0)
         for (const struct runtime *const *runtime = runtimes; *runtime; runtime++)
-            VECTOR_PUSH(&options.kernel.runtimes, *runtime);
+            VECTOR_PUSH(&ret->kernel.runtimes, *runtime);
 }

@@ -10,15 +10,13 @@ struct options {
     path_list probe_under;
     const char *run_directory, *state_directory;
     const struct addrinfo *metrics; /* or NULL */
-    bool maps, container_maps;
+    const char *map_directory;
+    bool maps, container_maps, verbose;
     uint64_t map_mode;
     uint64_t keep_age, keep_count, keep_size; /* for the maps of processes that have gone */
     uint64_t journal_size, code_size;
     uint64_t process_memory, total_memory; /* for symbols */
 };
 
-/* Constant once parsed, so workers read it too. */
-extern struct options options;
-
 /* Exits for --help and --version, and with a message for anything wrong. */
-void options_parse(int argc, char **argv);
+void options_parse(int argc, char **argv, struct options *ret);

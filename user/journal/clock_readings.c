@@ -50,13 +50,12 @@ static uint64_t read_perf_clock(const struct perf_event_mmap_page *page, const c
     return head == before ? 0 : words[(head - sizeof(*words)) % page->data_size / sizeof(*words)];
 }
 
-struct clock_reading clocks_read(void)
+struct clock_reading clocks_read(struct clock_reader *reader)
 {
-    static const struct perf_event_mmap_page *page;
+    const struct perf_event_mmap_page *page = reader->page = reader->page ?: watch_own_name();
     struct clock_reading reading = {{clock_now()}};
     char name[COMM_SIZE] = "";
 
-    page = page ?: watch_own_name();
     prctl(PR_GET_NAME, name);
     for (enum stamp_clock clock = STAMP_PERF + !page; clock < STAMP_CLOCKS; clock++) {
         for (uint64_t try = 0, quickest = NEVER; try < TRIES; try++) {

@@ -19,8 +19,12 @@ struct clock_reading {
     uint64_t times[STAMP_CLOCKS];
 };
 
-/* Always from the same thread. */
-struct clock_reading clocks_read(void);
+/* Zero is ready for use, by one thread. */
+struct clock_reader {
+    const struct perf_event_mmap_page *page;
+};
+
+struct clock_reading clocks_read(struct clock_reader *reader);
 /* STAMP_CLOCKS for one that is not kept. */
 enum stamp_clock clocks_from_id(clockid_t id);
 /* Without a stable TSC, perf's clock stands still whenever a tick is late. */

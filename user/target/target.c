@@ -31,7 +31,7 @@ static int target_open(struct target *target)
     int r = memory < 0 ? last_error() : 0;
 
     /* Checked after the open, so that the descriptors cannot be a later holder's. */
-    if (r == -ENOENT || (r == 0 && !target->is_current(&target->id)))
+    if (r == -ENOENT || (r == 0 && !target->is_current(target)))
         r = -ESRCH;
     if (r < 0)
         return target->error = r;
@@ -116,7 +116,7 @@ int target_read_string(struct target *target, uint64_t address, char *ret, size_
 /* Unlike the memory descriptor, the directory's other files follow the process through an exec. */
 static int check_unchanged(struct target *target)
 {
-    if (!target->is_current(&target->id))
+    if (!target->is_current(target))
         target->error = -ESRCH;
     return target->error;
 }

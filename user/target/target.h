@@ -11,7 +11,8 @@ struct target {
     struct process_id id;
     uint64_t deadline; /* after which reads fail, which ends any walk */
     /* Whether `id` is what its pid names now. /proc cannot tell one exec from the next. */
-    bool (*is_current)(const struct process_id *id);
+    bool (*is_current)(const struct target *target);
+    void *context; /* for is_current() */
 
     /* Opened on first use. They stay bound to the image, whatever becomes of its pid. */
     bool opened;

@@ -7,7 +7,7 @@
 
 #define BYTES(text) ((struct cursor){text, sizeof(text) - 1})
 
-static bool always(const struct process_id *id)
+static bool always(const struct target *target)
 {
     return true;
 }

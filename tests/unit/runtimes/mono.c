@@ -46,7 +46,7 @@ static void build_world(struct world *w)
     };
 }
 
-static bool always(const struct process_id *id)
+static bool always(const struct target *target)
 {
     return true;
 }

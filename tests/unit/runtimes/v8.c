@@ -14,7 +14,7 @@ static const struct v8_layout layout = {
 static uint64_t heap[HEAP_WORDS];
 static size_t heap_used;
 
-static bool always(const struct process_id *id)
+static bool always(const struct target *target)
 {
     return true;
 }

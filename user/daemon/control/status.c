@@ -1,0 +1,158 @@
+#include "daemon/control/status.h"
+
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "formats/perf_map.h"
+
+#define CONTAINER_ID_SIZE 64
+#define NUMBER(value) ((json_int_t)(value))
+
+static const char *or_null(const struct reason *reason)
+{
+    return reason->text[0] ? reason->text : NULL;
+}
+
+static json_t *describe_build(const struct probed_build *probed)
+{
+    const struct build *build = probed->build;
+
+    return json_pack("{ss so ss? sb ss? ss?}", "runtime", build->runtime->name, "file",
+                     protocol_text(probed->path), "version", or_null(&build->version), "supported",
+                     build_is_supported(build), "reason", or_null(&build->refusal), "advice",
+                     or_null(&build->advice));
+}
+
+/* A runtime whose file was probed anew is shown once. */
+static bool is_superseded(const struct process *process, const struct loaded_runtime *loaded)
+{
+    VECTOR_FOREACH (other, &process->runtimes)
+        if (loaded->probed->retired && *other != loaded &&
+            (*other)->probed->build->runtime == loaded->probed->build->runtime &&
+            (*other)->probed->id > loaded->probed->id)
+            return true;
+    return false;
+}
+
+static const char *doubt_of(const struct process *process, const struct loaded_runtime *loaded)
+{
+    if (!build_is_supported(loaded->probed->build))
+        return NULL;
+    if (process->refused)
+        return "its symbols have reached their limit";
+    return or_null(&loaded->doubt)
+               ?: loaded->rundown_since != NEVER ? "its rundown is under way"
+                                                 : NULL;
+}
+
+static json_t *describe_map(const struct daemon_view *daemon, const struct process *process)
+{
+    static const char *const states[] = {[MAP_NONE] = "none",
+                                         [MAP_WRITTEN] = "written",
+                                         [MAP_YIELDED] = "yielded",
+                                         [MAP_FAILED] = "failed"};
+    AUTO_FREE char *path = xprintf(PERF_MAP_DIRECTORY "/" PERF_MAP_NAME, (pid_t)process->id.pid);
+    int error;
+    enum map_state state = map_writer_state(daemon->maps, process, &error);
+
+    return json_pack("{ss ss ss?}", "path", path, "state", states[state], "error",
+                     state == MAP_FAILED ? strerror(-error) : NULL);
+}
+
+/* Container engines name a cgroup for the container's id. The innermost one counts. */
+static json_t *describe_container(const struct process *process)
+{
+    AUTO_FREE char *path = xprintf("/proc/%u/cgroup", process->id.pid);
+    AUTO_BUFFER struct buffer text = {};
+    const char *id = NULL;
+
+    read_file_at(AT_FDCWD, path, &text, MIB);
+    for (const char *at = text.data; *at;) {
+        size_t digits = strspn(at, "0123456789abcdef");
+
+        id = digits == CONTAINER_ID_SIZE ? at : id;
+        at += MAX(digits, 1);
+    }
+    return id ? json_stringn(id, CONTAINER_ID_SIZE) : json_null();
+}
+
+static json_t *describe_process(const struct daemon_view *daemon, const struct process *process)
+{
+    json_t *descriptions = json_array();
+    bool complete = true;
+
+    VECTOR_FOREACH (item, &process->runtimes) {
+        const struct loaded_runtime *loaded = *item;
+        const char *doubt = doubt_of(process, loaded);
+
+        if (is_superseded(process, loaded))
+            continue;
+
+        json_t *description = describe_build(loaded->probed);
+
+        json_object_update_new(description, json_pack("{ss? ss?}", "note", or_null(&loaded->note),
+                                                      "incomplete", doubt));
+        json_array_append_new(descriptions, description);
+        complete &= !doubt && build_is_supported(loaded->probed->build);
+    }
+    return json_pack("{sI so sI so sI sI sI sI sb so so}", "pid", NUMBER(process->id.pid),
+                     "command", protocol_text(process->command), "uid", NUMBER(process->uid),
+                     "runtimes", descriptions, "symbols",
+                     NUMBER(process->table.count - process->table.freed), "events",
+                     NUMBER(process->events), "dropped", NUMBER(process->dropped), "skipped",
+                     NUMBER(process->skipped + process->refused), "complete", complete, "map",
+                     describe_map(daemon, process), "container", describe_container(process));
+}
+
+static json_t *describe_files(const struct daemon_view *daemon, uid_t viewer)
+{
+    json_t *list = json_array();
+
+    for (const struct file *file = NULL; (file = file_table_next(daemon->files, file));) {
+        const struct reason *failure = &file->probed->failure;
+
+        VECTOR_FOREACH (build, &file->probed->builds) {
+            if (!may_see(viewer, file->uid))
+                continue;
+
+            json_t *description = describe_build(*build);
+            bool probed = build_is_supported((*build)->build) && !or_null(failure);
+
+            json_object_update_new(description,
+                                   json_pack("{sI ss?}", "probes",
+                                             NUMBER(probed ? (*build)->build->sites.count : 0),
+                                             "error", or_null(failure)));
+            json_array_append_new(list, description);
+        }
+    }
+    return list;
+}
+
+static json_t *describe_journal(const struct daemon_view *daemon)
+{
+    AUTO_FREE char *path = realpath(daemon->services->options->state_directory, NULL);
+
+    return json_pack("{so ss?}", "state_directory",
+                     protocol_text(path ?: daemon->services->options->state_directory), "error",
+                     daemon->journal->error ? strerror(-daemon->journal->error) : NULL);
+}
+
+json_t *status_describe(const struct daemon_view *daemon, uid_t viewer)
+{
+    json_t *list = json_array();
+    const struct process *process;
+
+    ring_reader_drain(daemon->tracker->ring);
+    TAILQ_FOREACH (process, &daemon->processes->all, link)
+        if (!process->ended && process->runtimes.count && may_see(viewer, process->uid))
+            json_array_append_new(list, describe_process(daemon, process));
+
+    struct event_totals totals = process_tracker_totals(daemon->tracker);
+
+    return json_pack(
+        "{ss sI ss sI sI sI sI so so so}", "version", JITSYM_VERSION, "pid", NUMBER(getpid()),
+        "attach", kernel_uses_multi_links(daemon->services->kernel) ? "uprobe_multi" : "perf_event",
+        "events", NUMBER(totals.events), "dropped", NUMBER(totals.dropped), "untracked",
+        NUMBER(totals.untracked), "inspected", NUMBER(daemon->files->inspected), "journal",
+        describe_journal(daemon), "files", describe_files(daemon, viewer), "processes", list);
+}

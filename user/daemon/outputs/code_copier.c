@@ -1,0 +1,226 @@
+#include "daemon/outputs/code_copier.h"
+
+#include "base/io.h"
+#include "journal/code_store.h"
+
+/* Each process has an allowance, since a copy costs a system call and then compression. */
+#define ALLOWANCE_MAX (64 * MIB)
+#define ALLOWANCE_PER_SECOND (256 * KIB)
+#define PIECE_COST_MIN KIB
+#define FRAME_BYTES (128 * KIB)
+#define SEGMENTS 16 /* a segment has this part of the size that is kept, and of the age */
+#define EXPIRY_INTERVAL MINUTE
+
+struct wanted {
+    uint64_t time, start, size;
+};
+
+typedef VECTOR(struct wanted) wanted_list;
+
+/* It outlives its process if its job does. */
+struct process_copier {
+    struct job job;
+    struct code_copier *copier;
+    const struct process *process; /* NULL once it has ended */
+    struct process_id id;
+    wanted_list noted, taken; /* for the next job, and by the one under way */
+    uint64_t spent, refilled;
+    bool busy;
+    UT_hash_handle hh;
+};
+
+/* With the lock held. */
+static void expire(struct code_copier *copier)
+{
+    const struct options *options = copier->services->options;
+
+    segment_expire(copier->directory, options->code_size / SEGMENTS * (SEGMENTS - 1),
+                   options->keep_age);
+}
+
+/* A failure costs only the instructions that `perf annotate` would have shown. */
+static void store(struct code_copier *copier, struct code_batch *batch)
+{
+    const struct options *options = copier->services->options;
+    struct segment *segment = &copier->segment;
+    AUTO_BUFFER struct buffer frame = {};
+    int r = 0;
+
+    code_batch_pack(batch, &frame);
+    pthread_mutex_lock(&copier->lock);
+    if (segment->fd < 0)
+        r = segment_create(copier->directory, clock_now(), false, segment)
+                ?: segment_publish(copier->directory, segment);
+    r = r ?: segment_append(segment, frame.data, frame.size);
+    if (r < 0 || segment->position > options->code_size / SEGMENTS ||
+        clock_now() - segment->header.created > options->keep_age / SEGMENTS) {
+        segment_close(segment);
+        expire(copier);
+    }
+    pthread_mutex_unlock(&copier->lock);
+}
+
+static void run_copy(struct job *job)
+{
+    struct process_copier *work = CONTAINER_OF(job, struct process_copier, job);
+    CLEANUP(target_close)
+    struct target target = kernel_target(work->copier->services->kernel, &work->id);
+    AUTO_BUFFER struct buffer bytes = {};
+    struct code_batch batch = {};
+
+    VECTOR_FOREACH (wanted, &work->taken) {
+        char *room = buffer_reserve(&bytes, wanted->size);
+
+        if (target_read(&target, wanted->start, room, wanted->size) == 0)
+            code_batch_add(&batch, &(struct code_piece){wanted->time, wanted->start, wanted->size,
+                                                        clock_now(), room});
+        if (batch.pieces.size >= FRAME_BYTES)
+            store(work->copier, &batch);
+    }
+    if (batch.pieces.size)
+        store(work->copier, &batch);
+}
+
+static void advance(struct process_copier *work)
+{
+    if (work->busy)
+        return;
+    if (!work->process) {
+        free(work->noted.items);
+        free(work);
+    } else if (work->noted.count) {
+        work->taken = work->noted;
+        work->noted = (wanted_list){};
+        work->job.pending.since = work->taken.items[0].time;
+        work->busy = true;
+        pool_submit(work->copier->services->pool, &work->job);
+    }
+}
+
+static void finish_copy(struct job *job)
+{
+    struct process_copier *work = CONTAINER_OF(job, struct process_copier, job);
+
+    free(work->taken.items);
+    work->busy = false;
+    advance(work);
+}
+
+static struct process_copier *find(struct process_observer *observer, const struct process *process)
+{
+    struct process_copier *work;
+
+    HASH_FIND_PTR(CONTAINER_OF(observer, struct code_copier, observer)->processes, &process, work);
+    return work;
+}
+
+static struct process_copier *add(struct process_observer *observer, const struct process *process)
+{
+    struct code_copier *copier = CONTAINER_OF(observer, struct code_copier, observer);
+    struct process_copier *work = NEW(struct process_copier);
+
+    *work = (struct process_copier){
+        .job = {run_copy, finish_copy, LANE_COPY,
+                .pending = {NEVER, "copying its code", (pid_t)process->id.pid, process->uid}},
+        .copier = copier,
+        .process = process,
+        .id = process->id,
+    };
+    HASH_ADD_PTR(copier->processes, process, work);
+    return work;
+}
+
+static bool spend_allowance(struct process_copier *work, const struct range *range)
+{
+    uint64_t cost = MAX(range->size, PIECE_COST_MIN);
+
+    if (range->time >= work->refilled + SECOND) {
+        work->spent -=
+            MIN(work->spent, (range->time - work->refilled) / SECOND * ALLOWANCE_PER_SECOND);
+        work->refilled = range->time;
+    }
+    if (work->spent + cost > ALLOWANCE_MAX || work->noted.count > ALLOWANCE_MAX / PIECE_COST_MIN)
+        return false;
+    work->spent += cost;
+    return true;
+}
+
+static void on_applied(struct process_observer *observer, const struct process *process,
+                       const struct record *record, enum table_change change)
+{
+    if (change == TABLE_UNCHANGED || record->op > RECORD_MOVE || process->ended)
+        return;
+
+    const struct range *range = table_find(&process->table, record->start);
+
+    if (!range || range->time != record->time || range->size > CODE_PIECE_MAX ||
+        range->symbol->class->kind == KIND_INTERPRETED)
+        return;
+
+    struct process_copier *work = find(observer, process) ?: add(observer, process);
+
+    if (spend_allowance(work, range))
+        VECTOR_PUSH(&work->noted, (struct wanted){range->time, range->start, range->size});
+}
+
+static void on_batch_applied(struct process_observer *observer, const struct process *process)
+{
+    struct process_copier *work = find(observer, process);
+
+    if (work)
+        advance(work);
+}
+
+static void on_ended(struct process_observer *observer, const struct process *process)
+{
+    struct process_copier *work = find(observer, process);
+
+    if (!work)
+        return;
+    HASH_DEL(work->copier->processes, work);
+    work->process = NULL;
+    advance(work);
+}
+
+static void run_expiry(struct job *job)
+{
+    struct code_copier *copier = CONTAINER_OF(job, struct code_copier, expiry);
+
+    pthread_mutex_lock(&copier->lock);
+    expire(copier);
+    pthread_mutex_unlock(&copier->lock);
+}
+
+static void finish_expiry(struct job *job)
+{
+    timer_after(&CONTAINER_OF(job, struct code_copier, expiry)->expiry_timer, EXPIRY_INTERVAL);
+}
+
+static void on_expiry_timer(struct timer *timer)
+{
+    struct code_copier *copier = CONTAINER_OF(timer, struct code_copier, expiry_timer);
+
+    copier->expiry.pending.since = clock_now();
+    pool_submit(copier->services->pool, &copier->expiry);
+}
+
+int code_copier_start(struct code_copier *copier, const struct services *services,
+                      struct process_set *processes, int state_directory)
+{
+    *copier = (struct code_copier){
+        .services = services,
+        .observer = {.applied = on_applied, .batch_applied = on_batch_applied, .ended = on_ended},
+        .expiry_timer = {services->loop, on_expiry_timer},
+        .expiry = {run_expiry, finish_expiry, LANE_JOURNAL,
+                   .pending = {NEVER, "removing old copies of code", getpid()}},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .directory = open_directory_at(state_directory, CODE_DIRECTORY, 0700),
+        .segment.fd = -1,
+    };
+    if (copier->directory < 0)
+        return copier->directory;
+    if (services->options->code_size)
+        process_set_observe(processes, &copier->observer);
+    on_expiry_timer(&copier->expiry_timer);
+    return 0;
+}

@@ -1,0 +1,35 @@
+/* What the probes tell whoever keeps track of processes, and the one thing that they ask. */
+#pragma once
+
+#include "daemon/probes/probed_build.h"
+
+/* A process was seen to map part of a file for execution. */
+struct sighting {
+    struct task_info task;
+    struct mapping_info mapping;
+    uint64_t since; /* when the look at its mappings was asked for */
+};
+
+typedef VECTOR(struct sighting) sighting_list;
+
+/* Embedded in its owner's struct. */
+struct probe_listener {
+    /* The process has loaded the build at `bias`, and its probes have been in since `attached`. */
+    void (*build_loaded)(struct probe_listener *listener, const struct sighting *sighting,
+                         struct probed_build *probed, uint64_t bias, uint64_t attached);
+    /* The build has lost its probes, so its processes' names can no longer be kept true. */
+    void (*build_retired)(struct probe_listener *listener, const struct probed_build *probed,
+                          const char *cause);
+    /* These processes, sorted by pid, were all that were in scope at the time `listed`. */
+    void (*tasks_listed)(struct probe_listener *listener, const task_list *tasks, uint64_t listed);
+    /* The pid of the oldest running process that has loaded the build, or 0. */
+    pid_t (*oldest_user)(struct probe_listener *listener, const struct probed_build *probed);
+};
+
+/* Adds to those who wait for a job, which becomes as old as the oldest of them. */
+static inline void sighting_wait(sighting_list *list, struct job *job,
+                                 const struct sighting *sighting)
+{
+    job->pending.since = MIN(job->pending.since, sighting->since);
+    VECTOR_PUSH(list, *sighting);
+}

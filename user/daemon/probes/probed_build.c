@@ -1,0 +1,77 @@
+#include "daemon/probes/probed_build.h"
+
+struct probed_build *build_set_find(const struct build_set *set, uint32_t id)
+{
+    struct probed_build *probed;
+
+    HASH_FIND(hh, set->by_id, &id, sizeof(id), probed);
+    return probed;
+}
+
+uint32_t build_set_free_ids(struct build_set *set, size_t count)
+{
+    for (size_t free = 0; free < count;) {
+        free = set->last_id == BUILD_ID_MAX ? 0 : free;
+        set->last_id = set->last_id % BUILD_ID_MAX + 1;
+        free = build_set_find(set, set->last_id) ? 0 : free + 1;
+    }
+    return set->last_id + 1 - count;
+}
+
+/* Their events may still be in the ring, so their ids are not used again either. */
+void build_set_prune_layouts(struct build_set *set)
+{
+    struct kernel *kernel = set->services->kernel;
+
+    for (uint32_t id = kernel_next_layout(kernel, 0), next; id; id = next) {
+        next = kernel_next_layout(kernel, id);
+        set->last_id = MAX(set->last_id, id);
+        if (!build_set_find(set, id))
+            kernel_remove_layout(kernel, id);
+    }
+}
+
+struct probed_build *probed_build_new(struct build_set *set, struct build *build, const char *path,
+                                      uint32_t id, bool turn)
+{
+    struct probed_build *probed = NEW(struct probed_build);
+
+    *probed = (struct probed_build){set, build, xstrdup(path), id, .references = 1};
+    HASH_ADD(hh, set->by_id, id, sizeof(probed->id), probed);
+    if (build_is_supported(build) && kernel_set_layout(set->services->kernel, id, build, turn) < 0)
+        reason_set(&build->refusal, "the limit of %d probed builds is reached", BUILDS_MAX);
+    return probed;
+}
+
+void probed_build_retire(struct probed_build *probed)
+{
+    probed->retired = true;
+    kernel_remove_layout(probed->set->services->kernel, probed->id);
+}
+
+void probed_build_unref(struct probed_build *probed)
+{
+    if (--probed->references) {
+        scan_queue_add_sweep(probed->set->services->scans);
+        return;
+    }
+    HASH_DEL(probed->set->by_id, probed);
+    build_free(probed->build);
+    free(probed->path);
+    free(probed);
+}
+
+bool probed_build_bias(const struct probed_build *probed, const struct mapping_info *mapping,
+                       uint64_t *ret)
+{
+    const struct site *site = probed->build->sites.items;
+
+    *ret = 0;
+    if (probed->build->sites.count == 0)
+        return true;
+
+    uint64_t within = site->offset - mapping->offset * sysconf(_SC_PAGESIZE);
+
+    *ret = mapping->start + within - site->address;
+    return within < mapping->end - mapping->start;
+}

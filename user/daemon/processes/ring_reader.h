@@ -1,0 +1,38 @@
+/*
+ * Reads the kernel's ring of events, and hands each event and each loss to a listener. Where the
+ * ring outlasts the daemon, events stay in it until they are journalled, so that the next daemon
+ * can read them again.
+ */
+#pragma once
+
+#include "daemon/batch_watch.h"
+#include "daemon/services.h"
+
+/* Embedded in its owner's struct. */
+struct ring_listener {
+    void (*event)(struct ring_listener *listener, const struct event *event);
+    /* The process had dropped `watch->dropped` events, in all, by the time `listed`. */
+    void (*dropped)(struct ring_listener *listener, const struct watch *watch, uint64_t listed);
+};
+
+/* All events before `position` had been read by `time`. */
+struct ring_progress {
+    uint64_t time, position;
+};
+
+struct ring_reader {
+    const struct services *services;
+    struct ring_listener *listener;
+    struct ring *ring;
+    struct batch_watch watch;
+    struct watermark_source source;
+    uint64_t drained;                  /* all that was sent before this time has been read */
+    VECTOR(struct ring_progress) held; /* what is read and not yet released, oldest first */
+    struct shared counters;            /* the kernel's, as of the last drain */
+};
+
+int ring_reader_start(struct ring_reader *reader, const struct services *services,
+                      struct ring_listener *listener);
+/* Reads all that was sent before the call, unless a sender is preempted in the middle of an event.
+ */
+void ring_reader_drain(struct ring_reader *reader);
