@@ -23,7 +23,7 @@ C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iqu
 	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
 	-isystem $(BUILD)/bpf $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -l:libstdc++.so.6
+LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty
 VMLINUX ?= -Ivmlinux/$(ARCH)
 BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . \
 	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' -idirafter /usr/include/$(ARCH)-linux-gnu
@@ -64,6 +64,8 @@ $(BUILD)/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
+
+$(BUILD)/user/profile/views/flame_graph.o: user/profile/views/flame_graph.js
 
 $(BUILD)/libjitsym.a: $(call objects,$(filter-out %/main.c,$(SOURCES)))
 	$(call say,AR,$@)

@@ -1,55 +1,17 @@
 #include "base/atomic_file.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/scratch.h"
 #include "base/text.h"
 
 #define UNFINISHED_MAX 4
-#define TREE_DESCRIPTORS 8
 
 static const char *volatile unfinished[UNFINISHED_MAX];
-
-static char *scratch_template(void)
-{
-    return xprintf("%s/jitsym-XXXXXX", getenv("TMPDIR") ?: "/var/tmp");
-}
-
-int make_scratch_directory(char **ret_path)
-{
-    AUTO_FREE char *path = scratch_template();
-
-    if (!mkdtemp(path))
-        return last_error();
-    *ret_path = TAKE(path);
-    return 0;
-}
-
-int open_scratch_file(void)
-{
-    AUTO_FREE char *path = scratch_template();
-    int fd = mkostemp(path, O_CLOEXEC);
-
-    if (fd < 0)
-        return last_error();
-    unlink(path);
-    return fd;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    return remove(path);
-}
-
-/* Without FTW_MOUNT, which under overlayfs takes each file for one of another file system. */
-int remove_tree(const char *path)
-{
-    return nftw(path, remove_entry, TREE_DESCRIPTORS, FTW_DEPTH | FTW_PHYS) ? last_error() : 0;
-}
 
 /* Moves a directory's entries into another, which must be ours: its owner could swap them. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree that we made */

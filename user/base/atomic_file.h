@@ -18,8 +18,3 @@ int atomic_file_commit(struct atomic_file *file);
 int atomic_file_publish(struct atomic_file *file);
 /* Removes what was not committed. A fatal signal does so too. */
 void atomic_file_free(struct atomic_file *file);
-
-/* A file that has no name, in TMPDIR or else /var/tmp. Returns the descriptor. */
-int open_scratch_file(void);
-int make_scratch_directory(char **ret_path);
-int remove_tree(const char *path);

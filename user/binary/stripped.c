@@ -1,16 +1,11 @@
 #include "binary/stripped.h"
 
+#include <dwarf.h>
+
 #define WINDOW_SIZE (256 * KIB)
 #define SEARCHED_MAX (1024 * MIB)
 #define PLACES_MAX 16
 #define REFERENCES_MAX 1024
-
-enum {
-    DW_EH_PE_udata4 = 0x03,
-    DW_EH_PE_sdata4 = 0x0b,
-    DW_EH_PE_pcrel = 0x10,
-    DW_EH_PE_datarel = 0x30
-};
 
 /* .eh_frame_hdr, in the one encoding that linkers write. Distances count from its start. */
 struct unwind_index {

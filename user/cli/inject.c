@@ -1,33 +1,9 @@
 #include "profile/inject.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/atomic_file.h"
-#include "base/io.h"
-#include "base/text.h"
 #include "cli/source.h"
 #include "cli/verb.h"
-
-/* The journal is complete, and an image is whole, only once the recording has ended. */
-int verb_open_recording(const char *path)
-{
-    AUTO_CLOSE int fd =
-        text_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return log_error(last_error(), "cannot open %s: %m", path);
-    if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
-        return TAKE_FD(fd);
-
-    AUTO_CLOSE int spool = open_scratch_file();
-    int r = spool < 0 ? spool : copy_to_end(fd, spool);
-
-    if (r < 0)
-        return log_error(r, "cannot keep %s in a temporary file: %m; set TMPDIR", path);
-    return TAKE_FD(spool);
-}
 
 static int run(int argc, char **argv)
 {

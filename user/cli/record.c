@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/atomic_file.h"
 #include "base/clock.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "capture/requirements.h"
 #include "cli/client.h"

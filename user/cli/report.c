@@ -4,42 +4,19 @@
 #include "base/text.h"
 #include "cli/source.h"
 #include "cli/verb.h"
-#include "profile/inject.h"
-#include "profile/render.h"
+#include "profile/report.h"
+#include "profile/views/flame_graph.h"
+#include "profile/views/folded.h"
+#include "profile/views/tables.h"
 
 #define ROWS 20
 
-static void remove_directory(char **path)
-{
-    if (*path)
-        remove_tree(*path);
-    free(*path);
-}
-
-/* A recording that has not been injected is, into a temporary directory. */
 static int add(struct summary *summary, enum side side, const char *path)
 {
-    CLEANUP(remove_directory) char *directory = NULL;
-    AUTO_FREE char *injected = NULL;
     AUTO_CLOSE int fd = verb_open_recording(path);
-    struct reason reason;
 
-    if (fd < 0)
-        return fd;
-    if (inject_is_needed(fd)) {
-        if (make_scratch_directory(&directory) < 0)
-            return log_error(last_error(), "cannot make a temporary directory: %m; set TMPDIR");
-        injected = xprintf("%s/perf.data", directory);
-        if (inject(&(struct inject_options){fd, path, injected, source_journal(),
-                                            .temporary = true}) < 0)
-            return -ENODATA;
-        close_fd(&fd);
-        fd = verb_open_recording(injected);
-    }
-
-    int r = fd < 0 ? fd : summary_add(summary, side, fd, injected ?: path, &reason);
-
-    return r < 0 && fd >= 0 ? log_error(r, "%s: %s", path, reason.text) : r;
+    return fd < 0 ? fd
+                  : report_add(summary, side, &(struct report_input){fd, path, source_journal});
 }
 
 static int write_flame_graph(struct summary *summary, const char *title, const char *path)
@@ -50,7 +27,7 @@ static int write_flame_graph(struct summary *summary, const char *title, const c
     if (r == 0) {
         AUTO(fclose) FILE *out = must_have(fdopen(dup(file.fd), "w"));
 
-        render_flame_graph(summary, title, out);
+        flame_graph_print(summary, title, out);
         r = fflush(out) != 0 || ferror(out) ? last_error() : atomic_file_publish(&file);
     }
     return r < 0 ? log_error(r, "cannot write %s: %m", path) : 0;
@@ -86,11 +63,11 @@ static int run(int argc, char **argv)
         (picture && write_flame_graph(&summary, input, picture) < 0))
         return EXIT_FAILURE;
     if (json)
-        render_json(&summary, limit ?: SIZE_MAX, stdout);
+        tables_print_json(&summary, limit ?: SIZE_MAX, stdout);
     else if (folded)
-        render_folded(&summary, stdout);
+        folded_print(&summary, stdout);
     else if (!picture)
-        render_text(&summary, limit ?: ROWS, stdout);
+        tables_print_text(&summary, limit ?: ROWS, stdout);
     return EXIT_SUCCESS;
 }
 

@@ -1,5 +1,10 @@
 #include "cli/verb.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/scratch.h"
 #include "base/text.h"
 
 static const struct verb *verb; /* the one that is running */
@@ -55,4 +60,24 @@ void verb_no_more(int argc, char **argv)
     if (optind < argc)
         exit_usage("unexpected argument %s; usage: jitsym %s %s", argv[optind], verb->name,
                    verb->arguments);
+}
+
+/* A pipe is read to its end first, since the journal is complete only once the recording is. */
+int verb_open_recording(const char *path)
+{
+    AUTO_CLOSE int fd =
+        text_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return log_error(last_error(), "cannot open %s: %m", path);
+    if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+        return TAKE_FD(fd);
+
+    AUTO_CLOSE int spool = open_scratch_file();
+    int r = spool < 0 ? spool : copy_to_end(fd, spool);
+
+    if (r < 0)
+        return log_error(r, "cannot keep %s in a temporary file: %m; set TMPDIR", path);
+    return TAKE_FD(spool);
 }

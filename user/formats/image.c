@@ -82,7 +82,7 @@ static void add_symbols(struct buffer content[SECTIONS], const struct range *pla
 
 /* Returns where the code ends. */
 static uint64_t fill(struct buffer content[SECTIONS], const struct table *places,
-                     const struct perf_build_id *id, bool split)
+                     const struct elf_build_id *id, bool split)
 {
     Elf64_Nhdr note = {sizeof(ELF_NOTE_GNU), sizeof(*id), NT_GNU_BUILD_ID};
     uint64_t end = IMAGE_TEXT_START;
@@ -130,7 +130,7 @@ static int write_headers(int fd, uint64_t text_end, uint64_t sections)
 }
 
 /* Not through libelf, which would need all the code in memory, and would fill the file's holes. */
-int image_write(int fd, const struct table *places, const struct perf_build_id *id, bool split)
+int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split)
 {
     struct buffer content[SECTIONS] = {};
     Elf64_Shdr sections[SECTIONS];
@@ -169,7 +169,7 @@ static bool read_section(int fd, enum section which, struct buffer *ret)
     return read_all_at(fd, ret->data, ret->size, section.sh_offset) == 0;
 }
 
-int image_read_places(int fd, const struct perf_build_id *id, struct table *places)
+int image_read_places(int fd, const struct elf_build_id *id, struct table *places)
 {
     AUTO_BUFFER struct buffer note = {}, batches = {};
     CLEANUP(record_list_free) record_list records = {};

@@ -4,16 +4,24 @@
  */
 #pragma once
 
-#include "formats/perf_record.h"
+#include "binary/elf_build_id.h"
 #include "symbols/table.h"
 
+/* A recording's images are in a directory that is named for it, with this suffix. */
+#define IMAGES_SUFFIX ".images"
+#define IMAGE_PREFIX "jitsym-"
 #define IMAGE_TEXT_START 4096
 #define IMAGE_ALIGNMENT 16
+
+static inline bool is_image_path(const char *path)
+{
+    return strstr(path, IMAGES_SUFFIX "/" IMAGE_PREFIX);
+}
 
 /*
  * Completes a file in which the code, as far as it is known, is already at its places. With
  * `split`, a symbol that has parts gets an ELF symbol for each.
  */
-int image_write(int fd, const struct table *places, const struct perf_build_id *id, bool split);
+int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split);
 /* Fills an empty table with the places of the image that has this id. */
-int image_read_places(int fd, const struct perf_build_id *id, struct table *places);
+int image_read_places(int fd, const struct elf_build_id *id, struct table *places);

@@ -23,7 +23,7 @@ struct mmap2_record {
         };
         struct {
             uint8_t id_size, reserved[3];
-            struct perf_build_id id;
+            struct elf_build_id id;
         };
     };
     uint32_t protection, flags;
@@ -179,7 +179,7 @@ static void set_size(struct buffer *out, size_t start)
 void perf_make_mapping(const struct perf_data *data, const struct perf_mapping *mapping,
                        uint64_t time, struct buffer *out)
 {
-    const struct perf_build_id *id = mapping->id;
+    const struct elf_build_id *id = mapping->id;
     struct mmap2_record record = {
         .common = {{PERF_RECORD_MMAP2,
                     PERF_RECORD_MISC_USER | (id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0)},

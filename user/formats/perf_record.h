@@ -1,6 +1,7 @@
 /* The kernel's records in a perf.data. Each is aligned, and as long as its header says. */
 #pragma once
 
+#include "binary/elf_build_id.h"
 #include "formats/perf_data.h"
 
 #define BRANCH_WORDS 3
@@ -21,17 +22,13 @@ struct perf_sample {
     const char *stack_field, *stack_field_end;
 };
 
-struct perf_build_id {
-    uint8_t bytes[20];
-};
-
 struct perf_mapping {
     uint32_t pid, tid;
     uint64_t start, size, offset;
     uint64_t inode; /* 0 if unknown */
     bool executable;
     const char *path;
-    const struct perf_build_id *id; /* NULL if unknown */
+    const struct elf_build_id *id; /* NULL if unknown */
 };
 
 /* PERF_RECORD_FORK and PERF_RECORD_EXIT. */

@@ -1,31 +1,24 @@
-/* Makes call chains from the registers and stack bytes of `perf record --call-graph dwarf`. */
+/* Finds the physical frames of a sample, from its registers and its copy of the stack. */
 #pragma once
 
-#include "journal/journal_reader.h"
-#include "profile/native.h"
+#include "profile/code_cache.h"
+#include "profile/native_files.h"
+#include "profile/sample.h"
 #include "runtimes/unwinding.h"
 
+/* Set the first three members, and leave the rest zero. Free `code` in the end. */
 struct unwinder {
-    /* Given. */
-    const struct spaces *spaces;
-    const char *state_directory;
+    const struct address_spaces *spaces;
+    struct native_files *natives;
+    struct code_cache code;
 
-    struct natives natives;
-    struct kept_code *code;
+    /* Of the sample at hand. */
+    const struct sample *sample;
     struct unwinding unwinding;
-    address_list chain;
-    const struct process_history *history; /* of the sample at hand, or NULL */
-    uint32_t pid;
-    bool unsure; /* a step went by a frame pointer that its code may not keep */
+    const struct runtime *stepper; /* the runtime that was shown the last frame, or NULL */
+    bool unsure;                   /* a step went by a frame pointer that its code may not keep */
 };
 
-void unwinder_free(struct unwinder *unwinder);
-
-static inline bool unwinder_can_serve(const struct perf_sample *sample)
-{
-    return sample->chain && sample->registers && sample->stack.left;
-}
-
-/* Leaves the user's part of the chain in unwinding.chain. False if callers may be missing. */
-bool unwinder_run(struct unwinder *unwinder, const struct process_history *history,
-                  const struct perf_sample *sample);
+/* Appends the frames, leaf first. False if callers may be missing. */
+bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
+                  physical_frame_list *frames);

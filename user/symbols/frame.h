@@ -35,8 +35,8 @@ struct frame {
 
     /* Each is one line of valid UTF-8. All versions of a method have the same `function`. */
     const char *function, *runtime, *tier;
-    const char *file; /* NULL if unknown */
-    uint32_t line;    /* 0 if unknown */
+    const char *file; /* NULL if unknown. It is as the target gave it: clean it before showing it */
+    uint64_t line;
 };
 
 typedef VECTOR(struct frame) frame_list;

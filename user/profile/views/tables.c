@@ -1,4 +1,4 @@
-#include "profile/render.h"
+#include "profile/views/tables.h"
 
 #include <math.h>
 
@@ -94,7 +94,7 @@ static void print_ranking(struct summary *summary, enum ranking ranking, size_t 
     }
 }
 
-void render_text(struct summary *summary, size_t limit, FILE *out)
+void tables_print_text(struct summary *summary, size_t limit, FILE *out)
 {
     if (summary->has_before)
         fprintf(out,
@@ -160,7 +160,7 @@ static json_t *describe_ranking(struct summary *summary, enum ranking ranking, s
     return list;
 }
 
-void render_json(struct summary *summary, size_t limit, FILE *out)
+void tables_print_json(struct summary *summary, size_t limit, FILE *out)
 {
     AUTO(json_decref)
     json_t *object = json_pack("{sI so}", "samples", (json_int_t)summary->all[SIDE_NOW].samples,
@@ -175,32 +175,4 @@ void render_json(struct summary *summary, size_t limit, FILE *out)
             describe_ranking(summary, ranking, ranking == RANKING_RUNTIMES ? SIZE_MAX : limit));
     json_dumpf(object, out, JSON_INDENT(2) | JSON_REAL_PRECISION(JSON_DIGITS));
     fputc('\n', out);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than one record is long */
-static void fold(const struct summary *summary, const struct node *parent, struct buffer *line,
-                 FILE *out)
-{
-    size_t before = line->size;
-
-    NODE_FOREACH (node, parent) {
-        line->size = before;
-        buffer_add_text(line, before ? ";" : "");
-        for (const char *at = node->name; *at; at++)
-            buffer_add(line, *at == ';' ? ":" : at, 1);
-        if (node->own[SIDE_NOW].samples || node->own[SIDE_BEFORE].samples) {
-            fwrite(line->data, 1, line->size, out);
-            if (summary->has_before)
-                fprintf(out, " %lu", node->own[SIDE_BEFORE].samples);
-            fprintf(out, " %lu\n", node->own[SIDE_NOW].samples);
-        }
-        fold(summary, node, line, out);
-    }
-}
-
-void render_folded(struct summary *summary, FILE *out)
-{
-    AUTO_BUFFER struct buffer line = {};
-
-    fold(summary, &summary->stacks, &line, out);
 }

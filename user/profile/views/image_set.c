@@ -1,12 +1,12 @@
-#include "profile/gallery.h"
+#include "profile/views/image_set.h"
 
 #include <fcntl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/log.h"
 #include "base/text.h"
-#include "profile/space.h"
 
 /* Code that moves keeps its symbol, and so its place. */
 struct slot {
@@ -19,71 +19,70 @@ struct slot {
 };
 
 struct filling {
-    const struct gallery *gallery;
+    const struct image_set *set;
     int directory, error;
     struct image *open;
 };
 
-void gallery_free(struct gallery *gallery)
+void image_set_free(struct image_set *set)
 {
     struct image *image, *next_image;
     struct slot *slot, *next_slot;
 
-    HASH_ITER (hh, gallery->images, image, next_image) {
+    HASH_ITER (hh, set->images, image, next_image) {
         HASH_ITER (hh, image->slots, slot, next_slot) {
             HASH_DEL(image->slots, slot);
             free(slot);
         }
-        HASH_DEL(gallery->images, image);
+        HASH_DEL(set->images, image);
         table_free(&image->places);
         free(image->name);
         free(image->path);
         free(image);
     }
-    free(gallery->code.items);
+    free(set->code.items);
 }
 
-static struct image *find_image(const struct gallery *gallery,
-                                const struct process_history *history)
+static struct image *find_image(const struct image_set *set, const struct process_history *history)
 {
     struct image *image;
 
-    HASH_FIND_PTR(gallery->images, &history, image);
+    HASH_FIND_PTR(set->images, &history, image);
     return image;
 }
 
-static bool is_taken(const struct gallery *gallery, const char *path)
+static bool is_taken(const struct image_set *set, const char *path)
 {
-    for (const struct image *other = gallery->images; other; other = other->hh.next)
+    for (const struct image *other = set->images; other; other = other->hh.next)
         if (text_equal(other->path, path))
             return true;
     return access(path, F_OK) == 0;
 }
 
-static struct image *add_image(struct gallery *gallery, const struct process_history *history)
+static struct image *add_image(struct image_set *set, const struct process_history *history)
 {
     struct image *image = NEW(struct image);
 
     /* A recording that was renamed or copied still needs its images, so none is replaced. */
-    for (unsigned number = 1; !image->path || is_taken(gallery, image->path); number++) {
+    for (unsigned number = 1; !image->path || is_taken(set, image->path); number++) {
         free(image->name);
         free(image->path);
         image->name = number > 1 ? xprintf(IMAGE_PREFIX "%u-%u.so", history->id.pid, number)
                                  : xprintf(IMAGE_PREFIX "%u.so", history->id.pid);
-        image->path = xprintf("%s/%s", gallery->path, image->name);
+        image->path = xprintf("%s/%s", set->path, image->name);
     }
     image->history = history;
     image->end = IMAGE_TEXT_START;
     /* It goes into the recording before the content is known, so it cannot be a hash of that. */
     must_have(getrandom(&image->id, sizeof(image->id), 0) < 0 ? NULL : image);
-    HASH_ADD_PTR(gallery->images, history, image);
+    HASH_ADD_PTR(set->images, history, image);
     return image;
 }
 
-const struct image *gallery_place(struct gallery *gallery, const struct process_history *history,
-                                  const struct range *range, uint64_t *ret_offset)
+const struct image *image_set_place(struct image_set *set, const struct process_history *history,
+                                    const struct range *range, uint64_t *ret_offset)
 {
-    struct image *image = find_image(gallery, history) ?: add_image(gallery, history);
+    struct image *image = find_image(set, history) ?: add_image(set, history);
     struct slot fresh = {.offset = image->end}, *slot;
 
     fresh.key.symbol = range->symbol;
@@ -97,7 +96,7 @@ const struct image *gallery_place(struct gallery *gallery, const struct process_
         place.start = slot->offset;
         table_apply(&image->places, &place);
         image->end += roundup((uint64_t)range->size, IMAGE_ALIGNMENT);
-        VECTOR_PUSH(&gallery->code, (struct code_request){history, *range, slot->offset});
+        VECTOR_PUSH(&set->code, (struct code_request){history, *range, slot->offset});
     }
     *ret_offset = slot->offset;
     return image;
@@ -120,7 +119,7 @@ static int open_image(struct filling *filling, struct image *image)
 static void on_code(const struct code_request *request, const void *bytes, void *context)
 {
     struct filling *filling = context;
-    struct image *image = find_image(filling->gallery, request->history);
+    struct image *image = find_image(filling->set, request->history);
 
     filling->error = filling->error ?: open_image(filling, image)
                          ?: write_all_at(image->fd, bytes, request->range.size, request->place);
@@ -145,12 +144,12 @@ static int link_id(int cache, const struct image *image, const char *target)
                                                                                       : 0;
 }
 
-int gallery_write(struct gallery *gallery, int directory, const char *state_directory, bool split)
+int image_set_write(struct image_set *set, int directory, const char *state_directory, bool split)
 {
-    struct filling filling = {gallery, directory};
+    struct filling filling = {set, directory};
 
-    history_code_fetch(state_directory, &gallery->code, on_code, &filling);
-    for (struct image *image = gallery->images; image && !filling.error; image = image->hh.next) {
+    history_code_fetch(state_directory, &set->code, on_code, &filling);
+    for (struct image *image = set->images; image && !filling.error; image = image->hh.next) {
         AUTO_FREE char *relative = xprintf("../../../%s", image->name);
 
         filling.error = open_image(&filling, image)
@@ -161,12 +160,12 @@ int gallery_write(struct gallery *gallery, int directory, const char *state_dire
     return filling.error;
 }
 
-void gallery_register(const struct gallery *gallery)
+void image_set_register(const struct image_set *set)
 {
     AUTO_FREE char *cache_path = xprintf("%s/.debug", getenv("HOME") ?: ".");
     struct stat ours, theirs;
 
-    for (const struct image *image = gallery->images; image; image = image->hh.next) {
+    for (const struct image *image = set->images; image; image = image->hh.next) {
         AUTO_FREE char *mounts = xprintf("/proc/%u/ns/mnt", image->history->id.pid);
 
         if (stat(mounts, &theirs) < 0 || stat("/proc/self/ns/mnt", &ours) < 0 ||
@@ -178,6 +177,6 @@ void gallery_register(const struct gallery *gallery)
 
         if (r < 0)
             log_error(r, "cannot add to %s: %m; while pid %u runs, use perf --buildid-dir %s",
-                      cache_path, image->history->id.pid, gallery->path);
+                      cache_path, image->history->id.pid, set->path);
     }
 }

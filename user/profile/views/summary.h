@@ -1,8 +1,9 @@
-/* Where the time of one recording, or of two, went. */
+/* Where the time of one profile, or of two, went. Tables, folded stacks and flame graphs show it.
+ */
 #pragma once
 
-#include "base/log.h"
-#include "profile/tree.h"
+#include "profile/sample.h"
+#include "profile/views/sample_tree.h"
 
 enum ranking {
     RANKING_RUNTIMES,  /* each with its tiers */
@@ -22,10 +23,17 @@ struct summary {
     bool has_before;
 };
 
+/* Adds one event's samples to one side of a summary. */
+struct summary_view {
+    struct sample_view view;
+    struct summary *summary;
+    enum side side;
+    size_t event;
+    uint64_t weight; /* of the sample at hand */
+};
+
 void summary_free(struct summary *summary);
-/* Adds the first sampled event of an injected recording. */
-int summary_add(struct summary *summary, enum side side, int fd, const char *path,
-                struct reason *reason);
+struct summary_view summary_view_new(struct summary *summary, enum side side, size_t event);
 
 /* Of all the time of that side, from 0 to 1. */
 static inline double summary_share(const struct summary *summary, const struct amount *amounts,

@@ -1,12 +1,12 @@
 /*
- * The stacks as an SVG. A label is a nested <svg>, which clips it at any width. Only wide frames
- * have one, since a browser takes minutes to lay out tens of thousands of those.
+ * A label is a nested <svg>, which clips it at any width. Only wide frames have one, since a
+ * browser takes minutes to lay out tens of thousands of those.
  */
+#include "profile/views/flame_graph.h"
+
 #include <math.h>
 
 #include "base/text.h"
-#include "profile/places.h"
-#include "profile/render.h"
 
 #define ROW 17
 #define CAPTION 34 /* its height */
@@ -16,33 +16,16 @@
 #define PERCENT 100.0
 #define LABEL_TEXT "<text x='3' y='13'>"
 
-/* The script is constant, and moves names only through textContent, so they stay text. */
-static const char preamble[] =
-    "<style>text{font:12px sans-serif;pointer-events:none}"
-    ".f{cursor:pointer;stroke:#fff;stroke-width:.3}</style>\n"
-    "<script><![CDATA[\n"
-    "addEventListener('load', () => scrollTo(0, 1e9));\n"
-    "addEventListener('click', event => {\n"
-    "  const chosen = event.target.closest('.f')?.dataset ?? {x: 0, w: 1};\n"
-    "  const edge = x => Math.min(Math.max((x - chosen.x) / chosen.w, 0), 1) * 100;\n"
-    "  document.querySelectorAll('.l').forEach(label => label.remove());\n"
-    "  for (const frame of document.querySelectorAll('.f')) {\n"
-    "    const left = edge(+frame.dataset.x), right = edge(+frame.dataset.x + +frame.dataset.w);\n"
-    "    frame.setAttribute('x', left + '%');\n"
-    "    frame.setAttribute('width', right - left + '%');\n"
-    "    if (right - left < 1.5) continue;\n"
-    "    const label = document.querySelector('#blank').cloneNode(true);\n"
-    "    label.removeAttribute('id');\n"
-    "    label.classList.add('l');\n"
-    "    for (const key of ['x', 'y', 'width', 'height'])\n"
-    "      label.setAttribute(key, frame.getAttribute(key));\n"
-    "    label.firstChild.textContent = frame.textContent.split('\\n')[0].slice(frame.dataset.s);\n"
-    "    frame.after(label);\n"
-    "  }\n"
-    "});\n"
-    "]]></script>\n"
-    "<rect width='100%' height='100%' fill='#fff'/>\n"
-    "<svg id='blank'>" LABEL_TEXT "</text></svg>\n";
+extern const char flame_graph_script[];
+asm(".pushsection .rodata\n"
+    "flame_graph_script: .incbin \"user/profile/views/flame_graph.js\"\n"
+    ".byte 0\n"
+    ".popsection");
+
+static const char style[] = "<style>text{font:12px sans-serif;pointer-events:none}"
+                            ".f{cursor:pointer;stroke:#fff;stroke-width:.3}</style>\n";
+static const char background[] = "<rect width='100%' height='100%' fill='#fff'/>\n"
+                                 "<svg id='blank'>" LABEL_TEXT "</text></svg>\n";
 
 struct drawing {
     struct summary *summary;
@@ -220,7 +203,7 @@ static void draw_legend(const struct drawing *drawing, size_t y)
     }
 }
 
-void render_flame_graph(struct summary *summary, const char *title, FILE *out)
+void flame_graph_print(struct summary *summary, const char *title, FILE *out)
 {
     struct drawing drawing = {summary, .out = out};
     char clean[PATH_MAX];
@@ -236,10 +219,12 @@ void render_flame_graph(struct summary *summary, const char *title, FILE *out)
     /* The caption and the legend are below the root, which is where a reader starts. */
     size_t bottom = (drawing.depth + 1) * ROW;
 
-    fprintf(out,
-            "<?xml version='1.0' encoding='UTF-8'?>\n<svg xmlns='http://www.w3.org/2000/svg' "
-            "width='100%%' height='%zu'>\n%s<text x='6' y='%zu'>",
-            bottom + CAPTION + howmany(entries, LEGEND_COLUMNS) * ROW, preamble, bottom + ROW);
+    fprintf(
+        out,
+        "<?xml version='1.0' encoding='UTF-8'?>\n<svg xmlns='http://www.w3.org/2000/svg' "
+        "width='100%%' height='%zu'>\n%s<script><![CDATA[\n%s]]></script>\n%s<text x='6' y='%zu'>",
+        bottom + CAPTION + howmany(entries, LEGEND_COLUMNS) * ROW, style, flame_graph_script,
+        background, bottom + ROW);
     text_clean(clean, sizeof(clean), title, strlen(title));
     put_text(clean, out);
     fprintf(

@@ -1,4 +1,4 @@
-#include "profile/native.h"
+#include "profile/native_files.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "runtimes/runtime.h"
 
-struct native {
-    const struct backing *backing;
+struct native_file {
+    const struct mapped_object *object;
     int fd;
     struct elf_file *file; /* NULL if it is gone, has been replaced, or is no ELF file */
     struct cfi *cfi;
@@ -22,9 +22,9 @@ struct native {
     UT_hash_handle hh;
 };
 
-void natives_free(struct natives *natives)
+void native_files_free(struct native_files *natives)
 {
-    struct native *native, *next;
+    struct native_file *native, *next;
 
     HASH_ITER (hh, natives->files, native, next) {
         HASH_DEL(natives->files, native);
@@ -54,7 +54,7 @@ static int copy_vdso(void)
 
 DEFINE_CLEANUP(Elf *, elf_end)
 
-static bool has_id(int fd, const struct perf_build_id *wanted)
+static bool has_id(int fd, const struct elf_build_id *wanted)
 {
     AUTO(elf_end) Elf *elf = elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
     const void *id;
@@ -64,54 +64,54 @@ static bool has_id(int fd, const struct perf_build_id *wanted)
 }
 
 /* The path is a target's, so it must lead to the regular file that the target had mapped. */
-static int open_under(const struct natives *natives, const char *root,
-                      const struct backing *backing)
+static int open_under(const struct native_files *natives, const char *root,
+                      const struct mapped_object *object)
 {
     AUTO_CLOSE int directory = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int path = open_in_root(directory, backing->path, O_PATH);
+    AUTO_CLOSE int path = open_in_root(directory, object->path, O_PATH);
     struct stat status;
 
     if (path < 0 || fstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        (backing->inode && backing->inode != status.st_ino))
+        (object->inode && object->inode != status.st_ino))
         return -1;
 
     AUTO_CLOSE int fd = open(FD_PATH(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool by_id = memcmp(&backing->id, &(struct perf_build_id){}, sizeof(backing->id)) != 0;
+    bool by_id = memcmp(&object->id, &(struct elf_build_id){}, sizeof(object->id)) != 0;
 
     /* A file that is rebuilt or overwritten often keeps its inode's number. */
-    if (by_id ? !has_id(fd, &backing->id) : clock_from_timespec(status.st_mtim) > natives->recorded)
+    if (by_id ? !has_id(fd, &object->id) : clock_from_timespec(status.st_mtim) > natives->recorded)
         return -1;
     return TAKE_FD(fd);
 }
 
-static struct native *get(struct natives *natives, const struct backing *backing)
+static struct native_file *get(struct native_files *natives, const struct mapped_object *object)
 {
-    struct native *native;
+    struct native_file *native;
     struct reason reason;
 
-    HASH_FIND_PTR(natives->files, &backing, native);
+    HASH_FIND_PTR(natives->files, &object, native);
     if (native)
         return native;
 
-    AUTO_FREE char *root = xprintf("/proc/%u/root", backing->pid);
+    AUTO_FREE char *root = xprintf("/proc/%u/root", object->pid);
 
-    native = NEW(struct native);
-    native->backing = backing;
+    native = NEW(struct native_file);
+    native->object = object;
     native->fd =
-        text_equal(backing->path, "[vdso]") ? copy_vdso() : open_under(natives, root, backing);
+        text_equal(object->path, "[vdso]") ? copy_vdso() : open_under(natives, root, object);
     if (native->fd < 0)
-        native->fd = open_under(natives, "/", backing);
+        native->fd = open_under(natives, "/", object);
     if (native->fd >= 0 && elf_file_open(native->fd, &native->file, &reason) == 0)
         native->cfi = cfi_open(native->fd);
     for (const struct runtime *const *runtime = runtimes; native->file && *runtime; runtime++)
         if ((*runtime)->read_native_frame)
             builds_inspect(runtime, 1, native->file, &native->builds);
-    HASH_ADD_PTR(natives->files, backing, native);
+    HASH_ADD_PTR(natives->files, object, native);
     return native;
 }
 
 /* 0 if it is outside the file's segments. */
-static uint64_t link_address(const struct native *native, const struct region *region,
+static uint64_t link_address(const struct native_file *native, const struct region *region,
                              uint64_t address)
 {
     uint64_t offset = address - region->start + region->offset;
@@ -124,20 +124,20 @@ static uint64_t link_address(const struct native *native, const struct region *r
     return 0;
 }
 
-int natives_step(struct natives *natives, const struct region *region,
-                 const struct stack_copy *stack, struct machine_frame *frame)
+int native_files_step(struct native_files *natives, const struct region *region,
+                      const struct stack_copy *stack, struct machine_frame *frame)
 {
-    struct native *native = get(natives, region->backing);
+    struct native_file *native = get(natives, region->object);
 
     if (!native->cfi)
         return native->file ? -ENOENT : -ENODATA;
     return cfi_step(native->cfi, link_address(native, region, frame_address(frame)), stack, frame);
 }
 
-const struct build *natives_build(struct natives *natives, const struct region *region,
-                                  uint64_t *address)
+const struct build *native_files_build(struct native_files *natives, const struct region *region,
+                                       uint64_t *address)
 {
-    struct native *native = get(natives, region->backing);
+    struct native_file *native = get(natives, region->object);
 
     if (!native->builds.count || !build_is_supported(native->builds.items[0]))
         return NULL;
@@ -154,9 +154,10 @@ static int compare_functions(const void *a, const void *b)
                ?: COMPARE(strspn(y->name, "_"), strspn(x->name, "_")) ?: strcmp(x->name, y->name);
 }
 
-const char *natives_name(struct natives *natives, const struct region *region, uint64_t address)
+const char *native_files_name(struct native_files *natives, const struct region *region,
+                              uint64_t address)
 {
-    struct native *native = get(natives, region->backing);
+    struct native_file *native = get(natives, region->object);
     struct elf_symbol symbol;
 
     if (native->file && !native->listed) {

@@ -1,4 +1,4 @@
-#include "profile/tree.h"
+#include "profile/views/sample_tree.h"
 
 #include "base/buffer.h"
 

@@ -1,0 +1,81 @@
+#include "profile/code_cache.h"
+
+#include "journal/history_code.h"
+
+/* The code of one range; or with a start of 0, a note that a process's code has been fetched. */
+struct cached_code {
+    struct code_key {
+        uint64_t time, start;
+    } key;
+    UT_hash_handle hh;
+    uint8_t bytes[];
+};
+
+void code_cache_free(struct code_cache *cache)
+{
+    struct cached_code *code, *next;
+
+    HASH_ITER (hh, cache->pieces, code, next) {
+        HASH_DEL(cache->pieces, code);
+        free(code);
+    }
+}
+
+static struct cached_code *find(const struct code_cache *cache, struct code_key key)
+{
+    struct cached_code *code;
+
+    HASH_FIND(hh, cache->pieces, &key, sizeof(key), code);
+    return code;
+}
+
+static void keep(struct code_cache *cache, struct code_key key, const void *bytes, size_t size)
+{
+    if (find(cache, key))
+        return;
+
+    struct cached_code *code = xmalloc(sizeof(*code) + size);
+
+    code->key = key;
+    memcpy(code->bytes, bytes, size);
+    HASH_ADD(hh, cache->pieces, key, sizeof(key), code);
+}
+
+static void on_code(const struct code_request *request, const void *bytes, void *context)
+{
+    keep(context, (struct code_key){request->range.time, request->range.start}, bytes,
+         request->range.size);
+}
+
+/* All that the process has or will have, at once, since each search goes through the whole store.
+ */
+static void fetch(struct code_cache *cache, const struct process_history *history)
+{
+    CLEANUP(table_free) struct table table = table_copy(&history->table);
+    AUTO_VECTOR code_request_list requests = {};
+
+    TABLE_FOREACH (range, &table)
+        VECTOR_PUSH(&requests, (struct code_request){history, *range});
+    for (size_t i = history->records_done; i < history->records.count; i++) {
+        const struct range *range = table_arrive(&table, &history->records.items[i]);
+
+        if (range)
+            VECTOR_PUSH(&requests, (struct code_request){history, *range});
+    }
+    history_code_fetch(cache->state_directory, &requests, on_code, cache);
+}
+
+const uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
+                               const struct range *range)
+{
+    struct code_key fetched = {(uintptr_t)history};
+
+    if (!find(cache, fetched)) {
+        keep(cache, fetched, "", 0);
+        fetch(cache, history);
+    }
+
+    const struct cached_code *code = find(cache, (struct code_key){range->time, range->start});
+
+    return code ? code->bytes : NULL;
+}

@@ -1,0 +1,16 @@
+/* The machine code of JIT functions, which the unwinder reads from the code store and keeps here.
+ */
+#pragma once
+
+#include "journal/process_history.h"
+
+/* Set `state_directory`, and leave the rest zero. */
+struct code_cache {
+    const char *state_directory;
+    struct cached_code *pieces;
+};
+
+void code_cache_free(struct code_cache *cache);
+/* The code of a range that the history has now, or NULL if no copy of it was kept. */
+const uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
+                               const struct range *range);

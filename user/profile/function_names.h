@@ -1,0 +1,19 @@
+/*
+ * The names that reports show for functions. Each is one line of valid UTF-8, is made once, and
+ * lasts as long as the set.
+ */
+#pragma once
+
+#include "symbols/symbol.h"
+
+/* Zero is the empty set. */
+struct function_names {
+    struct function_name *by_source;
+};
+
+void function_names_free(struct function_names *names);
+/* The name that all versions of a runtime's method share. */
+const char *function_names_of_symbol(struct function_names *names, struct symbol *symbol);
+/* For an ELF symbol's name, and for a file in which no function was found. Both outlast the set. */
+const char *function_names_of_native(struct function_names *names, const char *mangled);
+const char *function_names_of_file(struct function_names *names, const char *path);

@@ -1,0 +1,130 @@
+#include "profile/sample_stream.h"
+
+#include "base/text.h"
+
+struct sampled_process {
+    uint32_t pid;
+    char command[4 * COMM_SIZE];
+    struct process_history *history;
+    uint64_t recheck; /* when the pid may have another holder */
+    UT_hash_handle hh;
+};
+
+void sample_stream_init(struct sample_stream *stream, const struct name_sources *sources)
+{
+    *stream = (struct sample_stream){
+        .sources = *sources,
+        .natives = {sources->recorded},
+        .unwinder = {&stream->spaces,
+                     &stream->natives,
+                     {sources->journal ? sources->journal->state_directory : NULL}},
+        .symbolizer = {&stream->spaces, &stream->natives, {sources->injected_path}},
+    };
+}
+
+void sample_stream_free(struct sample_stream *stream)
+{
+    struct sampled_process *process, *next;
+
+    HASH_ITER (hh, stream->processes, process, next) {
+        HASH_DEL(stream->processes, process);
+        free(process);
+    }
+    symbolizer_free(&stream->symbolizer);
+    code_cache_free(&stream->unwinder.code);
+    native_files_free(&stream->natives);
+    address_spaces_free(&stream->spaces);
+    free(stream->views.items);
+    free(stream->physical.items);
+    free(stream->frames.items);
+}
+
+void sample_stream_add_view(struct sample_stream *stream, struct sample_view *view)
+{
+    VECTOR_PUSH(&stream->views, view);
+    stream->symbolizer.gives_names |= view->needs_names;
+}
+
+static struct sampled_process *get_process(struct sample_stream *stream, uint32_t pid)
+{
+    struct sampled_process *process;
+
+    HASH_FIND(hh, stream->processes, &pid, sizeof(pid), process);
+    if (!process) {
+        process = NEW(struct sampled_process);
+        *process = (struct sampled_process){pid, "[process]"};
+        HASH_ADD(hh, stream->processes, pid, sizeof(pid), process);
+    }
+    return process;
+}
+
+void sample_stream_set_command(struct sample_stream *stream, uint32_t pid, const char *command,
+                               size_t length)
+{
+    struct sampled_process *process = get_process(stream, pid);
+
+    text_clean(process->command, sizeof(process->command), command, length);
+}
+
+void sample_stream_fork(struct sample_stream *stream, uint32_t pid, uint32_t parent)
+{
+    struct sampled_process *child = get_process(stream, pid);
+
+    memcpy(child->command, get_process(stream, parent)->command, sizeof(child->command));
+    address_spaces_reset(&stream->spaces, pid, parent);
+}
+
+/* Brings the history of the sample's process to the sample's instant. */
+static void find_process(struct sample_stream *stream, struct sample *sample)
+{
+    const struct journal_reader *journal = stream->sources.journal;
+    struct sampled_process *process = get_process(stream, sample->pid);
+
+    if (journal)
+        sample->time = journal_reader_convert(journal, stream->sources.clock, sample->time);
+    if (journal && sample->time >= process->recheck)
+        process->history =
+            journal_reader_history(journal, (pid_t)sample->pid, sample->time, &process->recheck);
+    if (process->history)
+        history_advance(process->history, sample->time);
+    sample->command = process->command;
+    sample->history = process->history;
+}
+
+static void find_physical_frames(struct sample_stream *stream, struct raw_sample *raw)
+{
+    physical_frame_list *frames = &stream->physical;
+
+    frames->count = 0;
+    raw->sample.unwound = raw->stack.bytes.left > 0;
+    if (raw->sample.unwound)
+        raw->sample.cut = !unwinder_run(&stream->unwinder, raw, frames);
+    else
+        VECTOR_FOREACH (address, &raw->chain)
+            VECTOR_PUSH(frames, (struct physical_frame){*address});
+    /* A precise event knows the sampled instruction better than the registers do. */
+    if (!raw->in_kernel)
+        (frames->count ? frames->items : VECTOR_PUSH(frames, (struct physical_frame){}))->address =
+            raw->address;
+}
+
+int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
+{
+    struct sample *sample = &raw->sample;
+    int r = 0;
+
+    find_process(stream, sample);
+    find_physical_frames(stream, raw);
+    sample->frames = stream->frames;
+    sample->frames.count = 0;
+    if (raw->in_kernel)
+        VECTOR_PUSH(&sample->frames,
+                    (struct frame){FRAME_KERNEL, raw->address, .function = "[kernel]",
+                                   .runtime = RUNTIME_KERNEL, .tier = ""});
+    VECTOR_FOREACH (physical, &stream->physical)
+        symbolizer_expand(&stream->symbolizer, sample, physical);
+    stream->frames = sample->frames;
+    VECTOR_FOREACH (view, &stream->views)
+        r = r ?: (*view)->add(*view, sample);
+    return r;
+}

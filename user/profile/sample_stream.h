@@ -1,0 +1,44 @@
+/*
+ * Makes samples of a source's raw ones, and hands each to every view. The source also tells it of
+ * mappings, forks and execs, all in the order of their times.
+ */
+#pragma once
+
+#include "journal/journal_reader.h"
+#include "profile/symbolizer.h"
+#include "profile/unwinder.h"
+
+/* Where a stream gets its names from. */
+struct name_sources {
+    /* For JIT code: the journal, with the clock of the source's times; or else a recording's
+     * images. */
+    const struct journal_reader *journal;
+    enum stamp_clock clock;
+    const char *injected_path;
+    /* A native file that has changed since this CLOCK_REALTIME time is not believed. */
+    uint64_t recorded;
+};
+
+struct sample_stream {
+    struct name_sources sources;
+    VECTOR(struct sample_view *) views;
+    struct address_spaces spaces;
+    struct sampled_process *processes;
+    struct native_files natives;
+    struct unwinder unwinder;
+    struct symbolizer symbolizer;
+
+    /* Kept from one sample to the next, for their memory. */
+    physical_frame_list physical;
+    frame_list frames;
+};
+
+void sample_stream_init(struct sample_stream *stream, const struct name_sources *sources);
+void sample_stream_free(struct sample_stream *stream);
+void sample_stream_add_view(struct sample_stream *stream, struct sample_view *view);
+
+void sample_stream_set_command(struct sample_stream *stream, uint32_t pid, const char *command,
+                               size_t length);
+void sample_stream_fork(struct sample_stream *stream, uint32_t pid, uint32_t parent);
+/* Returns the first failure of a view. */
+int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw);

@@ -1,0 +1,159 @@
+#include "profile/sources/survey.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "formats/image.h"
+#include "formats/perf_order.h"
+#include "profile/sources/recording.h"
+
+#define PID_LIMIT (4 * MIB) /* the kernel's */
+#define NEEDED (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+
+void survey_free(struct survey *survey)
+{
+    free(survey->pids);
+}
+
+static void note_sample(struct survey *survey, const struct perf_data *data,
+                        const struct perf_sample *sample)
+{
+    if (sample->pid < PID_LIMIT)
+        setbit(survey->pids, sample->pid);
+    survey->times.since = MIN(survey->times.since, sample->time);
+    survey->times.until = MAX(survey->times.until, sample->time);
+    survey->first_event = MIN(survey->first_event, (size_t)(sample->event - data->events.items));
+    survey->untimed |= (sample->event->attr.sample_type & NEEDED) != NEEDED;
+    survey->has_stacks |= recording_can_unwind(sample);
+}
+
+int survey_take(struct survey *survey, struct perf_data *data, bool brief,
+                struct progress *progress, struct reason *reason)
+{
+    const struct perf_event_header *record;
+    struct perf_mapping mapping;
+    struct perf_sample sample;
+    int r;
+
+    *survey = (struct survey){must_have(calloc(1, PID_LIMIT / NBBY)), {NEVER, 0}, SIZE_MAX};
+    while ((r = perf_data_next(data, &record, reason)) > 0) {
+        progress_show(progress, data->position, data->end);
+        if (perf_parse_sample(data, record, &sample)) {
+            note_sample(survey, data, &sample);
+        } else if (perf_parse_mapping(record, &mapping)) {
+            survey->injected |=
+                is_image_path(mapping.path) || text_equal(mapping.path, UNNAMED_PATH);
+            survey->maps_jit_memory |= mapping.executable && is_jit_path(mapping.path);
+        }
+        if (brief && survey->injected && survey->first_event == 0)
+            break;
+    }
+    progress_hide(progress);
+    progress->pass++;
+    return MIN(r, 0);
+}
+
+struct jit_search {
+    const struct perf_data *data;
+    struct sample_stream stream;
+};
+
+static bool is_in_jit_code(const struct jit_search *search, uint32_t pid, uint64_t address)
+{
+    const struct region *region = address_spaces_find(&search->stream.spaces, pid, address);
+
+    return region && region->object->is_jit;
+}
+
+static int stop_at_jit_code(const struct perf_event_header *record, void *context)
+{
+    struct jit_search *search = context;
+    struct perf_sample sample;
+
+    recording_follow(&search->stream, record);
+    if (!perf_parse_sample(search->data, record, &sample))
+        return 0;
+
+    bool found = is_in_jit_code(search, sample.pid, sample.ip);
+
+    for (size_t i = 0; i < sample.chain_length && !found; i++)
+        found = is_in_jit_code(search, sample.pid, sample.chain[i]);
+    return found ? -EALREADY : 0;
+}
+
+bool survey_needs_journal(const struct survey *survey, struct perf_data *data)
+{
+    if (survey->injected || survey->has_stacks || !survey->maps_jit_memory)
+        return !survey->injected && survey->has_stacks;
+
+    struct jit_search search = {data};
+    struct reason reason;
+    int r = perf_order_walk(data, stop_at_jit_code, &search, &reason);
+
+    sample_stream_free(&search.stream);
+    return r == -EALREADY;
+}
+
+int survey_check(struct survey *survey, const struct perf_data *data, struct reason *reason)
+{
+    if (survey->first_event == SIZE_MAX)
+        return 0;
+
+    const struct perf_event_attr *attr = &data->events.items[0].attr;
+
+    survey->clock = attr->use_clockid ? clocks_from_id(attr->clockid) : STAMP_PERF;
+    if (survey->untimed)
+        return refuse(reason, -ENOTSUP, "its samples have no time; record with -T");
+    if (!attr->sample_id_all || (attr->sample_type & NEEDED) != NEEDED)
+        return refuse(reason, -ENOTSUP, "its mappings have no time; record with -T");
+    if (survey->clock == STAMP_CLOCKS)
+        return refuse(reason, -ENOTSUP, "it uses clock %d; record with -k mono", attr->clockid);
+    return 0;
+}
+
+static bool was_sampled(pid_t pid, const void *context)
+{
+    const struct survey *survey = context;
+
+    return (size_t)pid < PID_LIMIT && isset(survey->pids, pid);
+}
+
+int survey_read_journal(const struct survey *survey, const struct perf_data *data, const char *name,
+                        const char *state_directory, struct journal_reader *journal)
+{
+    struct journal_query query = {.times = survey->times, .wants = was_sampled, .context = survey};
+    struct reason reason;
+
+    if (survey->first_event == SIZE_MAX)
+        return 0;
+    if (survey->clock == STAMP_PERF && !clocks_perf_is_steady())
+        log_message("this machine has no stable TSC, so a sample within milliseconds of a change "
+                    "of code may get the wrong name; record with -k mono");
+
+    int r = journal_reader_open(state_directory, journal, &reason);
+
+    if (r == 0 && journal->segments.count) {
+        query.first_segment = journal_reader_segment_at(journal, perf_data_date(data));
+        r = journal_reader_read_about(journal, survey->clock, &query, &reason);
+    }
+    if (r < 0)
+        return log_error(r, "cannot read the journal in %s: %s", state_directory, reason.text);
+
+    struct interval sampled = {query.times.since, query.times.until + 1};
+    uint64_t length = sampled.until - sampled.since;
+    uint64_t covered = journal_reader_is_of_later_boot(journal, perf_data_date(data))
+                           ? 0
+                           : journal_reader_coverage(journal, sampled);
+
+    if (journal->damage.text[0])
+        log_message("in the journal, %s", journal->damage.text);
+    if (covered == 0)
+        return log_error(-ENODATA,
+                         "the journal in %s does not cover %s: no jitsymd was running here when it "
+                         "was recorded, or that part has expired; use jitsym record",
+                         state_directory, name);
+    if (covered < length)
+        log_message("the journal misses %.3f s of the recording's %.3f s; names there are inferred "
+                    "or left out",
+                    (double)(length - covered) / SECOND, (double)length / SECOND);
+    return 0;
+}

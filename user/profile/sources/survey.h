@@ -1,0 +1,30 @@
+/* A first pass over a recording, to learn which part of the journal its samples need. */
+#pragma once
+
+#include "base/progress.h"
+#include "formats/perf_data.h"
+#include "journal/journal_reader.h"
+
+/* Starts as zero. */
+struct survey {
+    uint8_t *pids;         /* a bit for each that has a sample */
+    struct interval times; /* of the samples, on the recording's clock */
+    size_t first_event;    /* that has a sample; SIZE_MAX if none has */
+    bool untimed;          /* a sample lacks its time or its pid */
+    bool injected;
+    bool has_stacks;        /* to unwind */
+    bool maps_jit_memory;   /* so samples may be in JIT code */
+    enum stamp_clock clock; /* set by survey_check() */
+};
+
+void survey_free(struct survey *survey);
+/* With `brief`, it ends as soon as it is clear that the recording is injected. */
+int survey_take(struct survey *survey, struct perf_data *data, bool brief,
+                struct progress *progress, struct reason *reason);
+/* Whether the recording has not been injected, and has stacks to unwind or frames in JIT code. */
+bool survey_needs_journal(const struct survey *survey, struct perf_data *data);
+/* Refuses a recording whose samples cannot be placed in time. */
+int survey_check(struct survey *survey, const struct perf_data *data, struct reason *reason);
+/* Reads what the samples need into a closed reader. `name` is the recording's. Logs a failure. */
+int survey_read_journal(const struct survey *survey, const struct perf_data *data, const char *name,
+                        const char *state_directory, struct journal_reader *journal);

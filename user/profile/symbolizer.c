@@ -1,0 +1,140 @@
+#include "profile/symbolizer.h"
+
+#include "formats/image.h"
+#include "runtimes/runtime.h"
+#include "symbols/symbol_detail.h"
+
+struct frame_expansion {
+    struct expansion expansion;
+    const struct address_spaces *spaces;
+    const struct process_history *history;
+};
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+    image_cache_free(&symbolizer->images);
+    function_names_free(&symbolizer->names);
+}
+
+/* `offset` is that of the address in the code. */
+static struct frame frame_in_code(const struct range *code, uint64_t address, uint64_t offset)
+{
+    enum code_kind kind = code->symbol->class->kind;
+    struct frame frame = {
+        .kind = kind == KIND_STUB          ? FRAME_STUB
+                : kind == KIND_INTERPRETED ? FRAME_INTERPRETED
+                                           : FRAME_JIT,
+        .address = address,
+        .code = *code,
+        .offset = offset,
+    };
+
+    frame.code.start = address - offset;
+    return frame;
+}
+
+struct frame symbolizer_locate(struct symbolizer *symbolizer, const struct sample *sample,
+                               uint64_t address)
+{
+    const struct range *code =
+        address_spaces_find_code(symbolizer->spaces, sample->history, address);
+
+    if (code)
+        return frame_in_code(code, address, address - code->start);
+
+    const struct region *region = address_spaces_find(symbolizer->spaces, sample->pid, address);
+
+    if (!region || !region->object->is_jit)
+        return (struct frame){FRAME_NATIVE, address};
+
+    uint64_t place = address - region->start + region->offset;
+
+    if (symbolizer->images.recording && is_image_path(region->object->path))
+        code = table_find(image_cache_find(&symbolizer->images, region->object), place);
+    return code ? frame_in_code(code, address, place - code->start)
+                : (struct frame){FRAME_JIT, address};
+}
+
+static const char *name_native(struct symbolizer *symbolizer, uint32_t pid, uint64_t address)
+{
+    const struct region *region = address_spaces_find(symbolizer->spaces, pid, address);
+    const char *name = region ? native_files_name(symbolizer->natives, region, address) : NULL;
+
+    if (name)
+        return function_names_of_native(&symbolizer->names, name);
+    return region ? function_names_of_file(&symbolizer->names, region->object->path) : "[unknown]";
+}
+
+static void give_names(struct symbolizer *symbolizer, uint32_t pid, struct frame *frame)
+{
+    struct symbol *symbol = frame->code.symbol;
+
+    if (!symbol) {
+        bool native = frame->kind == FRAME_NATIVE;
+
+        frame->function =
+            native ? name_native(symbolizer, pid, frame->address) : "[unnamed JIT code]";
+        frame->runtime = native ? RUNTIME_NATIVE : RUNTIME_UNNAMED;
+        frame->tier = "";
+        return;
+    }
+
+    const struct code_class *class = symbol->class;
+
+    frame->function = frame->function ?: function_names_of_symbol(&symbolizer->names, symbol);
+    frame->runtime = class->runtime;
+    if (!frame->tier)
+        frame->tier = class->tier[0] || class->kind == KIND_FUNCTION ? class->tier
+                                                                     : code_kind_name(class->kind);
+}
+
+/* Only for a leaf, since it goes through the symbol's whole table of lines. */
+static void find_line(struct frame *frame)
+{
+    AUTO_VECTOR span_list lines = {};
+
+    if (frame->code.symbol && frame->kind != FRAME_INLINED && !frame->file)
+        symbol_lines(frame->code.symbol, frame->code.size, &lines);
+    VECTOR_FOREACH (line, &lines) {
+        if (span_holds(line, frame->offset)) {
+            frame->file = line->text;
+            frame->line = line->number;
+            return;
+        }
+    }
+}
+
+static const struct range *find_for_runtime(const struct expansion *expansion, uint64_t address)
+{
+    const struct frame_expansion *ours = CONTAINER_OF(expansion, struct frame_expansion, expansion);
+
+    return address_spaces_find_code(ours->spaces, ours->history, address);
+}
+
+void symbolizer_expand(struct symbolizer *symbolizer, struct sample *sample,
+                       const struct physical_frame *physical)
+{
+    struct frame plain = symbolizer_locate(symbolizer, sample, physical->address);
+    const struct range *code = plain.code.symbol ? &plain.code : NULL;
+    const struct runtime *runtime = physical->interpreter
+                                        ?: code ? runtime_find(code->symbol->class->runtime)
+                                                : NULL;
+    size_t first = sample->frames.count;
+
+    if (runtime && runtime->symbolize) {
+        struct frame_expansion ours = {{physical, code, find_for_runtime, &sample->frames},
+                                       symbolizer->spaces,
+                                       sample->history};
+
+        runtime->symbolize(&ours.expansion);
+    }
+    if (sample->frames.count == first)
+        VECTOR_PUSH(&sample->frames, plain);
+    for (size_t i = first; i < sample->frames.count; i++) {
+        sample->frames.items[i].address = physical->address;
+        if (symbolizer->gives_names)
+            give_names(symbolizer, sample->pid, &sample->frames.items[i]);
+    }
+    if (symbolizer->gives_names && first == 0)
+        find_line(&sample->frames.items[0]);
+}

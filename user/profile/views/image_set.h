@@ -1,0 +1,34 @@
+/*
+ * The images that go with an injected recording: one ELF file for each process that has a named
+ * sample, in which each version of a function has a place of its own.
+ */
+#pragma once
+
+#include "formats/image.h"
+#include "journal/history_code.h"
+
+struct image {
+    const struct process_history *history;
+    char *name, *path; /* the path is the one that it will have in the end */
+    struct elf_build_id id;
+    struct table places;
+    struct slot *slots;
+    uint64_t end;
+    int fd;
+    UT_hash_handle hh;
+};
+
+struct image_set {
+    const char *path; /* absolute */
+    struct image *images;
+    code_request_list code;
+};
+
+void image_set_free(struct image_set *set);
+/* The image of a process, and the range's offset in it. */
+const struct image *image_set_place(struct image_set *set, const struct process_history *history,
+                                    const struct range *range, uint64_t *ret_offset);
+/* Writes the images into a directory, which the caller then moves to the set's path. */
+int image_set_write(struct image_set *set, int directory, const char *state_directory, bool split);
+/* Tells perf's build-id cache of the images that it would look for inside a container. */
+void image_set_register(const struct image_set *set);

@@ -1,0 +1,20 @@
+/* Counts how many stacks were unwound whole, and how many JIT samples got a name. */
+#pragma once
+
+#include "profile/sample.h"
+
+/* Samples whose leaf is in one runtime's code. */
+struct runtime_tally {
+    const char *runtime; /* NULL for the processes that the journal does not know */
+    uint64_t samples, named, inferred;
+};
+
+struct naming_tally {
+    struct sample_view view;
+    uint64_t stacks, cut_stacks;
+    VECTOR(struct runtime_tally) runtimes;
+};
+
+struct naming_tally naming_tally_new(void);
+void naming_tally_free(struct naming_tally *tally);
+void naming_tally_log(const struct naming_tally *tally);
