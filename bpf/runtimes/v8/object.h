@@ -11,7 +11,6 @@
 #define V8_TAG_MASK 3
 #define V8_SMI_SHIFT 32
 #define V8_PAGE_SIZE (256 * 1024ULL)
-#define V8_CODE_ALIGNMENT 64
 #define V8_CODE_KIND_MASK 0xf
 #define V8_NOT_OSR (-1)
 #define V8_WASM_ANONYMOUS (-1) /* the index of code that is no function's */

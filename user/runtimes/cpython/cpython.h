@@ -1,4 +1,8 @@
-/* The parts of the CPython runtime. */
+/*
+ * What the files of the CPython runtime share. The JIT compiles a trace of micro-ops into an
+ * executor, by copying a piece of machine code, a stencil, for each. A build owns its layout and
+ * its stencils, and an instance owns the list that stubs.c keeps.
+ */
 #pragma once
 
 #include "bpf/runtimes/cpython/executor.h"
@@ -9,20 +13,14 @@
 _Static_assert(sizeof(struct cpython_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");
 _Static_assert(sizeof(struct cpython_copy) <= EVENT_PAYLOAD_MAX, "a copy must fit an event");
 
-/* build->data, by opcode; NULL in a stripped build. */
+/* The name and code size of each micro-op, by opcode. It is build->data: NULL if that is stripped.
+ */
 struct stencils {
     size_t count;
     struct stencil {
         char name[UOP_NAME_SIZE];
         uint32_t size;
     } items[];
-};
-
-/* An executor's DETAIL_FRAME: the code at its start that saves registers and calls its body. */
-struct shim {
-    uint16_t size; /* 0 where the shim is native code, and the body keeps a frame pointer */
-    uint8_t saved_words;
-    uint8_t saves_fp;
 };
 
 static inline const struct cpython_uop *cpython_uops(const struct cpython_copy *copy)
@@ -35,23 +33,29 @@ static inline const struct cpython_exit *cpython_exits(const struct cpython_copy
     return (const void *)(cpython_uops(copy) + copy->header.uops);
 }
 
-/* layout.c */
+/* Ops of struct runtime, from inspect.c, decode.c and rundown.c. */
 int cpython_inspect(struct elf_file *file, struct build *build);
+void cpython_decode(struct instance *instance, const struct event *event, struct sink *sink);
+int cpython_rundown(struct instance *instance, struct sink *sink);
 
 /* source.c: the line of an instruction, or 0; and a str as UTF-8, which the caller frees. */
 uint32_t cpython_line(struct cursor table, int32_t first_line, uint32_t index);
 char *cpython_utf8(struct cursor text, unsigned width);
 
 /*
- * trace.c: loads a copy, and the stubs that its exits run. `ret_exit_codes`, if given, gets the
- * code object in which each exit leaves, or 0.
+ * trace.c: loads the symbol of a copied executor, and the stubs that its exits run.
+ * `ret_exit_codes`, if given, gets the code object in which each exit leaves, or 0.
  */
 void cpython_load(struct instance *instance, const struct cpython_copy *copy, struct sink *sink,
                   uint64_t *ret_exit_codes);
+void cpython_spell_method(const struct symbol *symbol, struct buffer *name);
+
+/* stubs.c: loads those of the executor's stubs that are new. `shim` is their DETAIL_FRAME. */
+void cpython_load_stubs(struct instance *instance, const struct cpython_copy *copy,
+                        const struct buffer *shim, struct sink *sink);
 void cpython_forget_stubs(struct instance *instance);
 
-/* rundown.c */
-int cpython_rundown(struct instance *instance, struct sink *sink);
-
-/* unwind.c */
+/* The architecture's file, such as x86_64.c. The first appends the detail that the second reads. */
+void cpython_describe_frame(const struct cpython_layout *layout,
+                            const struct cpython_header *header, struct buffer *details);
 bool cpython_unwind(struct unwinding *unwinding, const struct range *range);

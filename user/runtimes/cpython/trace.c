@@ -5,12 +5,8 @@
 #include "runtimes/cpython/cpython.h"
 #include "symbols/symbol_detail.h"
 
-#define STUBS_MAX 4096
-#define STUB_NAME "py::[cold exit]"
-
 DEFINE_CLEANUP(json_t *, json_decref)
 
-static const struct code_class stub_class = {"cpython", "", KIND_STUB};
 static const struct code_class trace_class = {"cpython", "trace", KIND_TRACE};
 static const struct code_class side_class = {"cpython", "side-exit", KIND_TRACE};
 
@@ -222,53 +218,6 @@ static void add_facts(const struct trace *trace, struct buffer *details)
     symbol_detail_add(details, DETAIL_FACTS, text, strlen(text));
 }
 
-static void add_shim(const struct instance *instance, const struct cpython_header *header,
-                     struct buffer *details)
-{
-    /* 3.13 saves rbp, the five other registers that a callee must, and a word of its own. */
-    bool old = ((const struct cpython_layout *)instance->build->layout)->minor == 13;
-    struct shim shim = {header->body - header->start, old ? 7 : 5, old};
-
-    symbol_detail_add(details, DETAIL_FRAME, &shim, sizeof(shim));
-}
-
-void cpython_forget_stubs(struct instance *instance)
-{
-    address_list *loaded = TAKE(instance->state);
-
-    if (loaded)
-        free(loaded->items);
-    free(loaded);
-}
-
-/*
- * All executors share a few stubs, which no list holds. instance->state has those that are loaded.
- */
-static void load_stubs(struct instance *instance, const struct cpython_copy *copy,
-                       const struct buffer *shim, struct sink *sink)
-{
-    address_list *loaded = instance->state = instance->state ?: NEW(address_list);
-    const struct symbol_parts parts = {&stub_class, STUB_NAME, .name_length = strlen(STUB_NAME),
-                                       .details = shim->data, .details_size = shim->size};
-
-    VECTOR_FOREACH (start, loaded)
-        if (*start - copy->header.start < copy->header.size)
-            *start = 0; /* it went with its interpreter */
-    for (size_t i = 0; i < copy->header.exits; i++) {
-        const struct cpython_exit *exit = &cpython_exits(copy)[i];
-        bool fresh = exit->stub_start;
-
-        VECTOR_FOREACH (start, loaded)
-            fresh &= *start != exit->stub_start;
-        if (!fresh)
-            continue;
-        if (loaded->count == STUBS_MAX)
-            loaded->count = 0;
-        VECTOR_PUSH(loaded, exit->stub_start);
-        sink_load(sink, exit->stub_start, exit->stub_size, &parts);
-    }
-}
-
 static char *spell(const struct trace *trace, uint32_t line)
 {
     const struct cpython_copy *copy = trace->copy;
@@ -280,6 +229,16 @@ static char *spell(const struct trace *trace, uint32_t line)
                                 : xprintf(", exit %d of #%08x", copy->origin.exit, copy->parent_id);
 
     return xprintf("py::%s:%s:%u [#%08x%s]", function, trace->files[0], line, copy->id, descent);
+}
+
+/* Without the line and what follows, it is the name that `-X perf` gives the function. */
+void cpython_spell_method(const struct symbol *symbol, struct buffer *name)
+{
+    const char *colon = strrchr(symbol->name, ':');
+
+    buffer_add(name, symbol->name,
+               colon && symbol->class->kind == KIND_TRACE ? (size_t)(colon - symbol->name)
+                                                          : symbol->name_length);
 }
 
 void cpython_load(struct instance *instance, const struct cpython_copy *copy, struct sink *sink,
@@ -308,8 +267,8 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
          step++)
         if (step->code && text_equal(step->name, "_EXIT_TRACE"))
             ret_exit_codes[step->exit] = copy->codes[step->code - 1].address;
-    add_shim(instance, header, &details);
-    load_stubs(instance, copy, &details, sink);
+    cpython_describe_frame((const void *)instance->build->layout, header, &details);
+    cpython_load_stubs(instance, copy, &details, sink);
     add_spans(&trace, &details);
     add_facts(&trace, &details);
 

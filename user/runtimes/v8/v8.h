@@ -1,4 +1,7 @@
-/* The parts of the V8 runtime. */
+/*
+ * What the files of the V8 runtime share; nothing outside this folder needs it but the tests. A
+ * build owns its layout and its list of builtins, and an instance owns its struct v8_state.
+ */
 #pragma once
 
 #include "bpf/runtimes/v8/names.h"
@@ -14,21 +17,33 @@ struct v8_pending_regexp {
     struct buffer name;
 };
 
-/* What is remembered of a process. All of it is forgotten when an event is lost. */
+/* Caches of one process. Events keep them true, so all are emptied when an event is lost. */
 struct v8_state {
-    uint32_t dropped;
-    struct v8_lines *lines;
-    struct v8_modules *modules;
+    uint32_t dropped;           /* the count of lost events, as of the last event */
+    struct v8_lines *lines;     /* where the lines of scripts begin */
+    struct v8_modules *modules; /* the function names of WebAssembly modules */
     VECTOR(struct v8_pending_regexp) regexps;
 };
 
-/* One event's or one rundown's view of a process. */
+/* All that is needed to decode one event or to do one rundown. It owns nothing. */
 struct v8 {
     struct target *target;
     const struct build *build;
     const struct v8_layout *layout;
     struct v8_state *state;
     struct sink *sink;
+};
+
+/* A function of V8 to probe. */
+struct v8_hook {
+    /*
+     * For the message that refuses a build without it; NULL if it is optional. One that tells of
+     * new or moved code is needed, or a range would keep the name of its last owner.
+     */
+    const char *name;
+    uint16_t since, until; /* major versions; 0 if it has no end */
+    enum v8_site site;
+    const char *symbols[2]; /* its mangled names in different releases */
 };
 
 /* SplitMix64's last step: each bit of the result depends on each bit of the value. */
@@ -50,10 +65,25 @@ static inline uint16_t v8_take_unit(struct cursor *texts, bool wide)
     return unit;
 }
 
+/* The ops of struct runtime, from inspect.c, decode.c, rundown.c and state.c. */
+int v8_inspect(struct elf_file *file, struct build *build);
+void v8_decode(struct instance *instance, const struct event *event, struct sink *sink);
+int v8_rundown(struct instance *instance, struct sink *sink);
+void v8_release_state(struct instance *instance);
+
+/* state.c: the first view of an instance makes its state. */
+struct v8 v8_view(struct instance *instance, struct sink *sink);
+void v8_forget_all(struct v8_state *state);
+
+/* The architecture's file, such as x86_64.c. V8 has a regexp assembler for each. */
+const struct v8_hook *v8_regexp_hook(void);
+uint32_t v8_code_alignment(void);
+bool v8_is_user_address(uint64_t address);
+
 /* layout.c: -ENOENT if the file holds no V8. Sets the build's layout and version. */
 int v8_read_layout(struct elf_file *file, struct build *build);
 
-/* name.c: all spell as --perf-basic-prof does. */
+/* name.c: these load symbols into the sink, or append to `name`, as --perf-basic-prof spells. */
 extern const struct code_class v8_stub_class;
 void v8_load_function(const struct v8 *v8, const struct v8_names *names);
 void v8_spell_regexp(const struct v8_layout *layout, const struct v8_names *names,
@@ -68,13 +98,13 @@ bool v8_locate(const struct v8 *v8, const struct v8_names *names, struct cursor 
 void v8_lines_forget(struct v8_lines *lines, uint64_t isolate);
 void v8_lines_free(struct v8_lines *lines);
 
-/* builtins.c: the list is a build's data; NULL if the file does not name its builtins. */
+/* builtins.c: one allocation, for build->data; NULL if the file does not name its builtins. */
 struct v8_builtins *v8_list_builtins(struct elf_file *file);
 /* Whether a copy of the builtins begins with these bytes, which are a whole page. */
 bool v8_begins_builtins(const struct v8 *v8, const void *page);
 void v8_load_builtins(const struct v8 *v8, uint64_t start);
 
-/* wasm.c */
+/* wasm.c: `module` is the address of a NativeModule. */
 void v8_load_wasm(const struct v8 *v8, const struct v8_wasm_code *code);
 void v8_modules_forget(struct v8_modules *modules, uint64_t module);
 void v8_modules_free(struct v8_modules *modules);
@@ -90,5 +120,5 @@ typedef VECTOR(struct wasm_name) wasm_name_list;
 /* Appends, by rising index, the function names of the module whose bytes these are. */
 void wasm_read_names(struct target *target, struct v8_range bytes, wasm_name_list *names);
 
-/* rundown.c */
+/* heap.c: -EAGAIN if a collection moved or freed code meanwhile. */
 int v8_run_down_heap(const struct v8 *v8);

@@ -1,6 +1,7 @@
 /*
- * Executors on x86-64. A shim saves the native caller's registers and calls the first micro-op.
- * Micro-ops jump to each other, and to other executors, each with a few words of stack of its own.
+ * The frames of executors on x86-64, and how to step out of them. A shim saves the native caller's
+ * registers and calls the first micro-op. Micro-ops jump to each other, and to other executors,
+ * each with a few words of stack of its own.
  */
 #include "runtimes/cpython/cpython.h"
 #include "symbols/symbol_detail.h"
@@ -15,6 +16,23 @@
 #define POP 0x58
 #define REGISTER_BITS 7
 #define RET 0xc3
+
+/* An executor's DETAIL_FRAME: the code at its start that saves registers and calls its body. */
+struct shim {
+    uint16_t size; /* 0 where the shim is native code, and the body keeps a frame pointer */
+    uint8_t saved_words;
+    uint8_t saves_fp;
+};
+
+void cpython_describe_frame(const struct cpython_layout *layout,
+                            const struct cpython_header *header, struct buffer *details)
+{
+    /* 3.13 saves rbp, the five other registers that a callee must, and a word of its own. */
+    bool old = layout->minor == 13;
+    struct shim shim = {header->body - header->start, old ? 7 : 5, old};
+
+    symbol_detail_add(details, DETAIL_FRAME, &shim, sizeof(shim));
+}
 
 static bool shim_of(const struct range *range, struct shim *ret)
 {

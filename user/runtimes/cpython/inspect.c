@@ -1,4 +1,4 @@
-/* Recognising a Python, and finding its layout, its hooks and its stencils. */
+/* Decides whether a file is a Python with a known JIT, and finds its layout, hooks and stencils. */
 #include <ctype.h>
 
 #include "base/text.h"

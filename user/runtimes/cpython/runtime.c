@@ -1,0 +1,15 @@
+/* CPython's copy-and-patch JIT. Each trace is an executor, in a mapping of its own. */
+#include "runtimes/cpython/cpython.h"
+
+#include "runtimes/cpython/cpython.skel.h"
+
+const struct runtime cpython_runtime = {
+    .name = "cpython",
+    .bpf_object = cpython_bpf__elf_bytes,
+    .inspect = cpython_inspect,
+    .decode = cpython_decode,
+    .rundown = cpython_rundown,
+    .release = cpython_forget_stubs,
+    .spell_method = cpython_spell_method,
+    .unwind = cpython_unwind,
+};

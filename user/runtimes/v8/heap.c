@@ -1,0 +1,417 @@
+/*
+ * Finds the code on V8's heaps. Their roots and page lists are out of reach, and a walk from object
+ * to object would derail while the process runs. So memory is searched for the words that objects
+ * of the wanted types begin with, their maps, and each hit is checked through what it points to.
+ *
+ * Executable memory gives the code. Optimized code knows its function. Sparkplug's code and a
+ * regexp's do not, so the rest of the memory is then searched for the objects that own them.
+ */
+#include "base/text.h"
+#include "runtimes/v8/v8.h"
+
+#define CODES_MAX (1 * MIB)
+#define PAGE_WORDS (V8_PAGE_SIZE / V8_WORD)
+#define OBJECT_WORDS_MAX 16 /* that are looked at, behind a map word */
+#define PAGES_AT_ONCE 16384
+#define MAP_GUESSES_MAX 65536
+#define WEAK_TAG 2
+#define IRREGEXP 2 /* a regexp's type tag */
+
+/* How far an object that points to some code can be believed. Dead objects still point. */
+enum standing {
+    UNCLAIMED,
+    IN_FREE_SPACE,
+    ALLOCATED
+};
+
+struct found {
+    struct v8_code code;
+    uint64_t owner; /* 0 if there are two of the same standing */
+    enum standing standing;
+};
+
+/* What an owner holds: the Code, or its wrapper. */
+struct handle {
+    uint64_t object;
+    struct found *found;
+};
+
+struct walk {
+    const struct v8 *v8;
+    mapping_list mappings;
+    struct {
+        uint64_t stream, shared, regexp, free_space;
+    } maps;
+    size_t guesses;
+    VECTOR(struct found) codes; /* by address */
+    VECTOR(struct handle) handles;
+    bool disturbed;
+
+    uint64_t base, free_until, code_until;
+    uint64_t words[PAGE_WORDS + OBJECT_WORDS_MAX]; /* a copy of the memory at `base` */
+    struct v8_copy copy;
+};
+
+typedef void scanner(struct walk *walk, size_t count);
+
+static uint64_t word_at(const uint64_t *object, uint16_t offset)
+{
+    return offset < OBJECT_WORDS_MAX * V8_WORD ? object[offset / V8_WORD] : 0;
+}
+
+/* Gives the scanner each stretch of resident memory, up to the end of its V8 page. Reading the rest
+ * would bring it in, and V8 reserves far more than it uses. */
+static int scan_mapping(struct walk *walk, const struct mapping *mapping, scanner *scan)
+{
+    const uint64_t page_size = getpagesize();
+    struct target *target = walk->v8->target;
+    bool resident[PAGES_AT_ONCE];
+
+    for (uint64_t start = mapping->start & -V8_PAGE_SIZE; start < mapping->end;
+         start += PAGES_AT_ONCE * page_size) {
+        size_t count = MIN(PAGES_AT_ONCE, (mapping->end - start) / page_size);
+        int r = target_resident(target, start, count, resident);
+
+        if (r < 0)
+            return r;
+        for (size_t i = 0, end; i < count; i = end) {
+            walk->base = start + i * page_size;
+            end = i + 1;
+            if (!resident[i] || walk->base < mapping->start)
+                continue;
+            while (end < count && resident[end] && end * page_size % V8_PAGE_SIZE)
+                end++;
+
+            size_t size = (end - i) * page_size;
+
+            memset(walk->words + size / V8_WORD, 0, OBJECT_WORDS_MAX * sizeof(uint64_t));
+            if (target_read(target, walk->base, walk->words, size) == 0)
+                scan(walk, size / V8_WORD);
+        }
+    }
+    return target->error;
+}
+
+static int scan_memory(struct walk *walk, bool executable, scanner *scan)
+{
+    int r = 0;
+
+    walk->free_until = 0;
+    VECTOR_FOREACH (mapping, &walk->mappings) {
+        bool anonymous = !mapping->path[0] || text_after(mapping->path, "[anon:");
+        bool holds_a_page = roundup(mapping->start, V8_PAGE_SIZE) < mapping->end;
+
+        if (r == 0 && anonymous && mapping->executable == executable &&
+            (executable || (mapping->writable && holds_a_page)))
+            r = scan_mapping(walk, mapping, scan);
+    }
+    return r;
+}
+
+/* The code whose InstructionStream begins at this address, if each points to the other. */
+static bool read_stream(const struct v8 *v8, uint64_t address, struct v8_code *ret)
+{
+    uint64_t stream = address + V8_HEAP_OBJECT_TAG;
+    uint64_t code = v8_field(v8->target, stream, v8->layout->InstructionStream.code);
+
+    return v8_read_code(v8->target, v8->layout, code, ret) == 0 && ret->stream == stream &&
+           v8_type(v8->target, v8->layout, stream) == v8->layout->type.InstructionStream;
+}
+
+/* The maps of V8's own types are on one page of the read-only heap, which all isolates share. */
+static void find_maps(struct walk *walk)
+{
+    const struct v8_layout *layout = walk->v8->layout;
+    uint16_t regexp_type = layout->type.IrRegExpData ?: layout->type.FixedArray;
+    struct target *target = walk->v8->target;
+    uint64_t meta_map = v8_field(target, walk->maps.stream, 0);
+    uint64_t page = walk->maps.stream & -V8_PAGE_SIZE;
+    const struct mapping *mapping = mapping_list_find(&walk->mappings, walk->maps.stream);
+    size_t size = mapping ? MIN(mapping->end - page, V8_PAGE_SIZE) : 0;
+
+    if (v8_type(target, layout, meta_map) != layout->type.Map ||
+        target_read(target, page, walk->words, size) < 0)
+        return;
+    for (size_t i = 0; i < size / V8_WORD; i++) {
+        uint64_t map = page + i * V8_WORD + V8_HEAP_OBJECT_TAG;
+        uint16_t type;
+
+        if (walk->words[i] != meta_map || V8_PEEK(target, map, layout->Map.instance_type, type))
+            continue;
+        /* Where a type has several maps, the plain one comes first. */
+        if (type == layout->type.SharedFunctionInfo && !walk->maps.shared)
+            walk->maps.shared = map;
+        if (type == layout->type.FreeSpace && !walk->maps.free_space)
+            walk->maps.free_space = map;
+        if (type == regexp_type && !walk->maps.regexp)
+            walk->maps.regexp = map;
+    }
+}
+
+static bool is_pointer(uint64_t word)
+{
+    return v8_is_object(word) && word > UINT32_MAX && v8_is_user_address(word);
+}
+
+/* Finds the copy of the builtins, and the first InstructionStream, which leads to all the maps. */
+static void scan_for_landmarks(struct walk *walk, size_t count)
+{
+    const struct v8 *v8 = walk->v8;
+    const uint64_t *words = walk->words;
+    struct v8_code code;
+
+    for (size_t i = 0; i < count; i += getpagesize() / V8_WORD) {
+        if (v8_begins_builtins(v8, &words[i])) {
+            sink_stamp(v8->sink);
+            v8_load_builtins(v8, walk->base + i * V8_WORD);
+        }
+    }
+    for (size_t i = 0; i < count && !walk->maps.stream; i++)
+        if (is_pointer(words[i]) &&
+            is_pointer(word_at(&words[i], v8->layout->InstructionStream.code)) &&
+            ++walk->guesses < MAP_GUESSES_MAX && read_stream(v8, walk->base + i * V8_WORD, &code))
+            walk->maps.stream = words[i];
+}
+
+/* The sweeper marks a free block at its start, and leaves the dead objects in it as they were. */
+static void note_free_space(struct walk *walk, size_t index)
+{
+    uint64_t address = walk->base + index * V8_WORD, word = walk->words[index + 1];
+    uint64_t size = (word >> V8_SMI_SHIFT) * walk->v8->layout->FreeSpace.size_unit;
+
+    if (!(uint32_t)word && address % V8_PAGE_SIZE + size <= V8_PAGE_SIZE)
+        walk->free_until = MAX(walk->free_until, address + size);
+}
+
+static void scan_for_code(struct walk *walk, size_t count)
+{
+    for (size_t i = 0; i < count && walk->codes.count < CODES_MAX; i++) {
+        uint64_t address = walk->base + i * V8_WORD;
+        struct found found = {};
+
+        if (address < walk->free_until || !walk->words[i])
+            continue;
+        if (walk->words[i] == walk->maps.free_space)
+            note_free_space(walk, i);
+        if (walk->words[i] != walk->maps.stream || !read_stream(walk->v8, address, &found.code))
+            continue;
+
+        /* Live code has no other's header within it. */
+        if (address < walk->code_until)
+            walk->codes.count--;
+        walk->code_until = found.code.start + found.code.size;
+        VECTOR_PUSH(&walk->codes, found);
+    }
+}
+
+static int compare_handles(const void *a, const void *b)
+{
+    return COMPARE(((const struct handle *)a)->object, ((const struct handle *)b)->object);
+}
+
+static struct found *find_held(const struct walk *walk, uint64_t object, uint32_t kind)
+{
+    const struct handle *handle =
+        VECTOR_SEARCH(&walk->handles, &(struct handle){object}, compare_handles);
+
+    return handle && v8_kind(&handle->found->code) == kind ? handle->found : NULL;
+}
+
+static void claim(const struct walk *walk, struct found *found, uint64_t owner)
+{
+    enum standing standing = owner < walk->free_until ? IN_FREE_SPACE : ALLOCATED;
+
+    if (standing >= found->standing) {
+        found->owner = standing > found->standing ? owner : 0;
+        found->standing = standing;
+    }
+}
+
+/* A script lists its functions weakly, so the collector strikes out those that are dead. */
+static bool is_listed_by_script(const struct v8 *v8, uint64_t shared)
+{
+    const struct v8_layout *layout = v8->layout;
+    uint64_t script = v8_field(v8->target, shared, layout->SharedFunctionInfo.script);
+    uint64_t infos = v8_field(v8->target, script, layout->Script.infos);
+    uint32_t id;
+
+    return V8_PEEK(v8->target, shared, layout->SharedFunctionInfo.function_literal_id, id) == 0 &&
+           v8_field(v8->target, infos, layout->FixedArray.data + (uint64_t)id * V8_WORD) ==
+               (shared | WEAK_TAG);
+}
+
+/* Where a FixedArray serves, its first element tells it from most others. */
+static bool is_regexp_data(const struct v8_layout *layout, const uint64_t *object)
+{
+    return layout->type.IrRegExpData ||
+           word_at(object, layout->FixedArray.data) == (uint64_t)IRREGEXP << V8_SMI_SHIFT;
+}
+
+static void scan_for_owners(struct walk *walk, size_t count)
+{
+    const struct v8_layout *layout = walk->v8->layout;
+    const uint16_t regexp_codes[] = {layout->RegExpData.latin1_code, layout->RegExpData.uc16_code};
+    const __auto_type maps = walk->maps;
+
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *object = &walk->words[i];
+        uint64_t owner = walk->base + i * V8_WORD + V8_HEAP_OBJECT_TAG;
+        struct found *found;
+
+        if (*object == maps.free_space) {
+            note_free_space(walk, i);
+        } else if (*object == maps.shared) {
+            found = find_held(walk, word_at(object, layout->SharedFunctionInfo.function_data),
+                              layout->kind.baseline);
+            if (found && is_listed_by_script(walk->v8, owner))
+                claim(walk, found, owner);
+        } else if (*object == maps.regexp && is_regexp_data(layout, object)) {
+            for (size_t j = 0; j < ARRAY_SIZE(regexp_codes); j++) {
+                found = find_held(walk, word_at(object, regexp_codes[j]), layout->kind.regexp);
+                if (found)
+                    claim(walk, found, owner);
+            }
+        }
+    }
+}
+
+static bool needs_owner(const struct v8_layout *layout, const struct v8_code *code)
+{
+    return v8_kind(code) == layout->kind.baseline || v8_kind(code) == layout->kind.regexp;
+}
+
+/* A FixedArray is not trusted to point to code, and holds a wrapper where V8 has such. */
+static uint64_t handle_of(const struct v8 *v8, const struct v8_code *code)
+{
+    const struct v8_layout *layout = v8->layout;
+
+    return v8_kind(code) == layout->kind.regexp && layout->Code.wrapper &&
+                   !layout->type.IrRegExpData
+               ? v8_field(v8->target, code->object, layout->Code.wrapper)
+               : code->object;
+}
+
+static uint64_t function_of_optimized(const struct v8 *v8, const struct v8_code *code)
+{
+    const struct v8_layout *layout = v8->layout;
+    uint64_t data = v8_field(v8->target, code->object, layout->Code.deoptimization_data);
+    uint64_t length = v8_field(v8->target, data, layout->FixedArray.length) >> V8_SMI_SHIFT;
+
+    /* Code that has been deoptimized is left with an empty array. */
+    if (layout->FixedArray.data + length * V8_WORD <= layout->DeoptimizationData.shared_info)
+        return 0;
+
+    uint64_t shared = v8_field(v8->target, data, layout->DeoptimizationData.shared_info);
+
+    return v8_type(v8->target, layout, shared) == layout->type.SharedFunctionInfo
+               ? shared
+               : v8_field(v8->target, shared, V8_WORD); /* from its wrapper */
+}
+
+static bool is_owned_by(const struct v8 *v8, const struct v8_code *code, uint64_t owner)
+{
+    const struct v8_layout *layout = v8->layout;
+    uint64_t handle = handle_of(v8, code);
+
+    if (v8_kind(code) == layout->kind.regexp)
+        return v8_field(v8->target, owner, layout->RegExpData.latin1_code) == handle ||
+               v8_field(v8->target, owner, layout->RegExpData.uc16_code) == handle;
+    if (v8_kind(code) == layout->kind.baseline)
+        return v8_field(v8->target, owner, layout->SharedFunctionInfo.function_data) == handle;
+    return function_of_optimized(v8, code) == owner;
+}
+
+static bool is_unchanged(struct walk *walk, const struct v8_code *code)
+{
+    struct v8_code now;
+
+    if (read_stream(walk->v8, code->stream - V8_HEAP_OBJECT_TAG, &now) &&
+        now.object == code->object && now.size == code->size && v8_kind(&now) == v8_kind(code))
+        return true;
+    walk->disturbed = true;
+    return false;
+}
+
+static void load(struct walk *walk, const struct v8_code *code, uint64_t owner)
+{
+    const struct v8 *v8 = walk->v8;
+    const struct v8_layout *layout = v8->layout;
+    struct v8_copier copier = {v8->target, layout, &walk->copy};
+    struct v8_names *names = &walk->copy.names;
+    bool is_regexp = v8_kind(code) == layout->kind.regexp;
+    AUTO_BUFFER struct buffer name = {};
+
+    sink_stamp(v8->sink);
+    if (!is_regexp && !v8_is_function(layout, code)) {
+        if (is_unchanged(walk, code))
+            v8_load_stub(v8, code);
+        return;
+    }
+    if (!needs_owner(layout, code))
+        owner = function_of_optimized(v8, code);
+    if (is_regexp)
+        v8_copy_regexp(&copier, v8_field(v8->target, owner, layout->RegExpData.source),
+                       v8_smi(v8_field(v8->target, owner, layout->RegExpData.flags)));
+    else
+        v8_copy_function(&copier, owner,
+                         v8_field(v8->target, owner, layout->SharedFunctionInfo.script));
+
+    /* Code without an owner is dead, or so new that its event is yet to come. */
+    if (!is_unchanged(walk, code) || !owner)
+        return;
+    names->code = *code;
+    if (!names->complete || !is_owned_by(v8, code, owner)) {
+        sink_skip(v8->sink, code->start, code->size);
+    } else if (is_regexp) {
+        v8_spell_regexp(layout, names, &name);
+        v8_load_regexp(v8, code, &name);
+    } else {
+        v8_load_function(v8, names);
+    }
+}
+
+static void load_all(struct walk *walk, bool owned)
+{
+    VECTOR_FOREACH (found, &walk->codes)
+        if (needs_owner(walk->v8->layout, &found->code) == owned && !sink_is_full(walk->v8->sink))
+            load(walk, &found->code, found->owner);
+}
+
+static int walk_heap(struct walk *walk)
+{
+    const struct v8 *v8 = walk->v8;
+    int r =
+        target_mappings(v8->target, &walk->mappings) ?: scan_memory(walk, true, scan_for_landmarks);
+
+    if (r < 0 || !walk->maps.stream)
+        return r; /* V8 may have made no code yet */
+    find_maps(walk);
+    if (!walk->maps.shared || !walk->maps.regexp || !walk->maps.free_space)
+        return -EUCLEAN;
+    r = scan_memory(walk, true, scan_for_code);
+    /* The hottest code comes first, in case the long search runs out of time. */
+    load_all(walk, false);
+    VECTOR_FOREACH (found, &walk->codes)
+        if (needs_owner(v8->layout, &found->code))
+            VECTOR_PUSH(&walk->handles, (struct handle){handle_of(v8, &found->code), found});
+    VECTOR_SORT(&walk->handles, compare_handles);
+    if (r == 0 && walk->handles.count)
+        r = scan_memory(walk, false, scan_for_owners);
+    load_all(walk, true);
+    /* Code that moved before it was named has taken no name along: the daemon tries again. */
+    return r ?: walk->codes.count == CODES_MAX ? -E2BIG : walk->disturbed ? -EAGAIN : 0;
+}
+
+int v8_run_down_heap(const struct v8 *v8)
+{
+    AUTO_FREE struct walk *walk = NEW(struct walk);
+
+    walk->v8 = v8;
+
+    int r = walk_heap(walk);
+
+    mapping_list_free(&walk->mappings);
+    free(walk->codes.items);
+    free(walk->handles.items);
+    return r;
+}

@@ -1,0 +1,14 @@
+/* V8, as Node.js builds it: JavaScript, regexps and stubs on a moving heap, and WebAssembly. */
+#include "runtimes/v8/v8.h"
+
+#include "runtimes/v8/v8.skel.h"
+
+const struct runtime v8_runtime = {
+    .name = "v8",
+    .bpf_object = v8_bpf__elf_bytes,
+    .inspect = v8_inspect,
+    .decode = v8_decode,
+    .rundown = v8_rundown,
+    .release = v8_release_state,
+    .spell_method = v8_spell_without_tier,
+};
