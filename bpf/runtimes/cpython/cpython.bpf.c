@@ -66,7 +66,7 @@ static long find_by_caller(__u32 index, struct search *search)
     return !*executor;
 }
 
-/* Where two are hot at once for the same instruction, neither is named. */
+/* Finds the parent's hot exit to the trace's first instruction. If there are two, it is unknown. */
 static long find_exit(__u32 index, struct cpython_copier *copier)
 {
     struct cpython_origin *origin = &copier->copy->origin;

@@ -61,6 +61,7 @@ struct cpython_layout {
     } set_ip, check_validity_and_set_ip, error_pop_n, push_frame;
 };
 
+/* The start of a _PyUOpInstruction, and a _PyExitData, as the target has them. */
 struct raw_uop {
     __u16 opcode_and_format, oparg;
     __u16 low, high; /* a target; or jump_target and error_target */
@@ -80,7 +81,7 @@ struct cpython_header {
     __u8 opcode, valid;
 };
 
-/* Where a trace starts. With an unknown offset, `code` is where its parent does. */
+/* Where a trace starts. If the offset is unknown, `code` is the code object of its parent. */
 struct cpython_origin {
     __u64 executor, code, parent;
     __s32 offset, exit; /* in code units; and among the parent's exits */
@@ -89,7 +90,7 @@ struct cpython_origin {
 struct cpython_uop {
     __u16 opcode;
     __u8 jumps; /* it has `jump` and `error` instead of a target */
-    __u8 code;  /* from 1, if it tells whose frame is current once it has run */
+    __u8 code;  /* which of the copy's code objects runs after it, from 1; 0 if it does not tell */
     union {
         __u16 target, jump;
     };
@@ -113,7 +114,8 @@ struct cpython_code {
 
 struct cpython_copy {
     struct cpython_origin origin;
-    struct cpython_header header, other;
+    struct cpython_header header;
+    struct cpython_header other; /* scratch, for a parent or a stub: BPF's stack is small */
     __u64 parent_start, code_type;
     __u32 id, parent_id, code_count, used, failed;
     struct cpython_code codes[CPYTHON_CODES_MAX];
@@ -208,7 +210,7 @@ DECODER bool copy_string(const struct cpython_copier *copier, __u64 field, struc
     return copy_bytes(copier, data, length, ret) && ret->size == length;
 }
 
-/* Its number from 1, or 0. */
+/* Adds a code object to the copy, once. Returns its number from 1, or 0 on failure. */
 DECODER __u32 copy_code(const struct cpython_copier *copier, __u64 address)
 {
     const struct cpython_layout *layout = copier->layout;
@@ -244,7 +246,7 @@ DECODER bool read_uop(const struct cpython_copier *copier, const struct cpython_
     return !copier->copy->failed;
 }
 
-/* FNV-1a, of what is the same in each run of a program. */
+/* Adds a micro-op to a trace's id: FNV-1a, over the fields that are the same in each run. */
 DECODER __u32 digest(__u32 id, const struct raw_uop *uop)
 {
     const __u32 prime = 16777619;
@@ -319,7 +321,7 @@ STEP copy_exit(__u32 index, struct cpython_copier *copier)
     return 0;
 }
 
-/* `origin` and `header` are filled in already. */
+/* Fills in the rest of a copy whose `origin` and `header` the caller has set. */
 DECODER void cpython_copy_executor(struct cpython_copier *copier)
 {
     struct cpython_copy *copy = copier->copy;

@@ -18,7 +18,10 @@
 #define V8_SCOPE_HAS_INFERRED_FUNCTION_NAME (1 << 14)
 #define V8_SCOPE_INLINED_NAMES_LIMIT 75 /* this many names go into a table of their own */
 
-/* A text is a series of marks, each of 16 bits. Any other mark is followed by its characters. */
+/*
+ * A copied string, a text, is a series of 16-bit marks. V8_TEXT_MARK() is followed by that many
+ * characters, V8_TEXT_CUT stands for a part that was left out, and V8_TEXT_END ends it.
+ */
 #define V8_TEXT_END 0
 #define V8_TEXT_CUT 1
 #define V8_TEXT_MARK(count, wide) ((count) << 1 | (wide))
@@ -42,20 +45,23 @@ struct v8_names {
     struct v8_script script;
     struct v8_place place; /* zero if it could not be read */
     __u32 regexp_flags;
-    __u32 complete;
+    __u32 complete; /* the names could be read */
     __u32 has_prefix;
-    struct v8_run source;          /* all of it, if it is fixed; otherwise zero */
-    __u64 sample[V8_SAMPLE_WORDS]; /* the source's bytes before the function, to know it by */
+    struct v8_run source; /* the script's whole source, if it cannot move; otherwise zero */
+    __u64 sample[V8_SAMPLE_WORDS]; /* its bytes before the function, to recognise it later */
     __u32 size;
     /* A pattern; or a function's name, its script's, and with `has_prefix` the source before it. */
     __u8 text[V8_TEXT_SIZE];
 };
 
-/* In BPF this is a hit's payload. The verifier does not follow values that are kept there, which
- * spares it from walking each turn of the loop. */
+/*
+ * The names, and the scratch space for copying them. In BPF this is the event's buffer: the
+ * verifier does not track values that are kept there, which spares it from checking each turn of
+ * the loop.
+ */
 struct v8_copy {
     struct v8_names names;
-    __u8 overrun[2 * V8_TEXT_CHARS_MAX + 2]; /* never written, which the verifier cannot see */
+    __u8 overrun[2 * V8_TEXT_CHARS_MAX + 2]; /* unused; it proves to the verifier that writes fit */
     __u32 failed;
     struct v8_string_walk walk;
 };
@@ -229,8 +235,8 @@ static inline __u64 v8_sample_address(const struct v8_names *names)
 
 /*
  * The daemon counts lines in the source, and by then the script may have moved or the process gone.
- * So a probe sends along the source before the function if that is short, or else where it is
- * fixed.
+ * So a probe sends along the source before the function if that is short. Otherwise it sends the
+ * source's address, if no collection can move it.
  */
 DECODER void v8_copy_source(struct v8_copier *copier)
 {

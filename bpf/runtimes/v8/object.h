@@ -9,12 +9,13 @@
 #define V8_WORD 8
 #define V8_HEAP_OBJECT_TAG 1
 #define V8_TAG_MASK 3
-#define V8_SMI_SHIFT 32
+#define V8_SMI_SHIFT 32 /* a small integer, a Smi, is the upper half of its word */
 #define V8_PAGE_SIZE (256 * 1024ULL)
 #define V8_CODE_KIND_MASK 0xf
 #define V8_NOT_OSR (-1)
 #define V8_WASM_ANONYMOUS (-1) /* the index of code that is no function's */
 
+/* Which probe an event is from. */
 enum v8_site {
     V8_FUNCTION_COMPILED,
     V8_REGEXP_ASSEMBLED,
@@ -40,7 +41,7 @@ enum v8_site {
 /* What differs between releases, and V8 does not publish. */
 struct v8_release {
     __u16 major, minor;
-    __u16 ScopeInfo_flags;         /* of the 32 bits that hold them */
+    __u16 ScopeInfo_flags;         /* the offset of the 32 bits that hold them */
     __u16 ScopeInfo_position_info; /* 0 if it follows the names */
     __u16 module_scope;            /* the scope type with one more field, or V8_NO_SCOPE */
     __u16 Code_instruction_stream, Code_flags, Code_instruction_size; /* 0 where published */
@@ -52,6 +53,7 @@ struct v8_release {
 
 #define V8_NO_SCOPE 0xffff
 
+/* Instance types, code kinds and the offsets of fields, under V8's own names. */
 struct v8_layout {
     struct v8_release release;
     __u64 global_wasm_state; /* link-time addresses; 0 if stripped */

@@ -1,4 +1,4 @@
-/* V8's code as it is made, moved by the collector and freed. */
+/* The probes that report V8's code as it is made, moved by the collector and freed. */
 #include "bpf/probe.h"
 
 #include "bpf/runtimes/v8/names.h"
@@ -29,7 +29,7 @@ _Static_assert(sizeof(struct v8_copy) <= 2ULL * EVENT_PAYLOAD_MAX, "it must fit 
 /* What a handle, or a C++ reference to a pointer, refers to. */
 #define referent(hit, n) v8_word(NULL, argument(hit, n))
 
-/* These objects are leftovers of other hits, perhaps in other processes, until they are filled. */
+/* Clears the payload, which still holds an earlier event, perhaps of another process. */
 #define fresh(hit, type) ((type *)__builtin_memset((hit)->payload, 0, sizeof(type)))
 
 static __always_inline struct v8_names *fresh_names(struct hit *hit)
@@ -116,7 +116,7 @@ static __always_inline void on_wasm_space_freed(struct hit *hit)
         emit_range(hit, memory.region.start, memory.region.size);
 }
 
-/* Closes the open gap at a survivor, and opens the next one behind it. */
+/* A sweep lists the live objects of a page. Each ends one free gap, and begins the next. */
 static long pass_survivor(__u32 turn, struct sweeper *sweeper)
 {
     __u64 address = v8_word(NULL, sweeper->survivors + (__u64)turn * V8_WORD), index = turn;
@@ -151,7 +151,7 @@ static __always_inline void on_page_swept(struct hit *hit, __u64 vector)
     sweep->page = v8_word(NULL, survivors.begin) & -V8_PAGE_SIZE;
     sweep->count = sweep->unused = sweep->gaps[0].start = 0;
     bpf_loop(count, pass_survivor, &sweeper, 0);
-    /* After a walk that ended early, the open gap may hold survivors. */
+    /* The last gap, up to the page's end, is free only if all the survivors were seen. */
     if (sweep->count == count)
         sweep->count++;
     emit(hit, __builtin_offsetof(struct v8_sweep, gaps) + sweep->count * sizeof(sweep->gaps[0]),

@@ -30,7 +30,7 @@ struct code_offsets {
         localspluskinds, co_code_adaptive;
 };
 
-/* What _Py_DebugOffsets leaves out. */
+/* What _Py_DebugOffsets leaves out, for each minor version from MINOR_FIRST. */
 static const struct version {
     size_t code_offsets_word, stencil_group_size;
     const char *free_function;
@@ -88,7 +88,7 @@ static struct stencils *read_stencils(struct elf_file *file, const struct versio
     return stencils;
 }
 
-/* The last run of that name: in 3.15 traces hold only the variants, which come last. */
+/* The last range of opcodes with that name: 3.15's traces hold only variants, which come last. */
 static void find_opcodes(const struct stencils *stencils, const char *name,
                          struct cpython_opcodes *ret)
 {
@@ -176,7 +176,7 @@ int cpython_inspect(struct elf_file *file, struct build *build)
         uint8_t release, micro, minor, major;
     } number = {};
 
-    /* A function, since a program that embeds Python can hold copies of its variables. */
+    /* Python is known by a function, since a program that links to it can copy its variables. */
     if (elf_file_symbol(file, "Py_GetVersion", &symbol) < 0)
         return -ENOENT;
     if (elf_file_symbol(file, "Py_Version", &symbol) == 0 &&
@@ -189,7 +189,7 @@ int cpython_inspect(struct elf_file *file, struct build *build)
     bool free_threaded = described && words[FREE_THREADED];
     size_t index = (size_t)number.minor - MINOR_FIRST;
 
-    /* The optimizer alone may only feed an interpreter of micro-ops. */
+    /* A build may have the optimizer only to interpret micro-ops. This message is the JIT's own. */
     if (elf_file_symbol(file, "_PyOptimizer_Optimize", &optimizer) < 0 ||
         (stripped_find_bytes(file, LITERAL("unable to protect executable memory"), &messages) ==
              0 &&

@@ -6,7 +6,7 @@
 
 #define INTERPRETERS_MAX 1024
 #define EXECUTORS_MAX (256 * KIB)
-#define TAIL_WORDS 512 /* of PyInterpreterState, among which the list's place varies by release */
+#define TAIL_WORDS 512 /* the list is somewhere in this last part of PyInterpreterState */
 #define EXTENDED_ARG_3_13 71
 #define JUMP_BACKWARD_3_13 77
 
@@ -57,7 +57,7 @@ static bool list(struct walk *walk, uint64_t executor)
     return true;
 }
 
-/* Its executor_list_head, or from 3.15 its executor_ptrs and executor_count. */
+/* Finds and lists its executor_list_head, or from 3.15 its executor_ptrs and executor_count. */
 static int list_interpreter(struct walk *walk, uint64_t interpreter)
 {
     const struct cpython_layout *layout = walk->copier.layout;
@@ -175,7 +175,7 @@ int cpython_rundown(struct instance *instance, struct sink *sink)
         if (listed->is_root)
             enqueue(&walk, listed, (struct cpython_origin){});
     visit_queue(&walk);
-    /* What no exit leads to. */
+    /* Then the executors that were not reached from any loop. */
     VECTOR_FOREACH (listed, &walk.listed) {
         if (!listed->queued)
             enqueue(&walk, listed, (struct cpython_origin){});

@@ -1,4 +1,4 @@
-/* What a code object says of its source. */
+/* Decodes a code object's line table and strings. */
 #include "runtimes/cpython/cpython.h"
 
 /* An entry of co_linetable begins with a byte that holds its form and its length. */

@@ -14,7 +14,7 @@ static const struct code_class side_class = {"cpython", "side-exit", KIND_TRACE}
 struct step {
     const char *name;
     uint32_t offset, size;
-    uint8_t code;   /* whose frame is current, from 1; 0 if unknown */
+    uint8_t code;   /* which of the copy's code objects it runs in, from 1; 0 if unknown */
     uint16_t index; /* of its instruction; 0 if unknown */
     int exit;       /* the executor's exit that it is, or CPYTHON_UNKNOWN */
 };
@@ -113,7 +113,7 @@ static void find_codes(struct trace *trace)
     }
 }
 
-/* A micro-op that jumps has given its target to the error or the deopt that it jumps to. */
+/* A micro-op that jumps has no room for its instruction's index; its error or deopt has that. */
 static uint16_t own_index(const struct trace *trace, size_t i)
 {
     const struct cpython_uop *uop = &trace->uops[i];
@@ -125,7 +125,10 @@ static uint16_t own_index(const struct trace *trace, size_t i)
     return text_equal(trace->steps[uop->jump].name, "_DEOPT") ? trace->uops[uop->jump].target : 0;
 }
 
-/* A guard belongs with what it guards, which follows it; a branch, with its condition. */
+/*
+ * Gives each micro-op a bytecode instruction. A guard without one takes that of the micro-op after
+ * it, which it guards. A branch takes that of the one before, which is its condition.
+ */
 static void find_instructions(struct trace *trace)
 {
     struct step *steps = trace->steps;

@@ -11,13 +11,13 @@
 
 #define CODES_MAX (1 * MIB)
 #define PAGE_WORDS (V8_PAGE_SIZE / V8_WORD)
-#define OBJECT_WORDS_MAX 16 /* that are looked at, behind a map word */
+#define OBJECT_WORDS_MAX 16 /* the most words of an object that are looked at */
 #define PAGES_AT_ONCE 16384
 #define MAP_GUESSES_MAX 65536
 #define WEAK_TAG 2
 #define IRREGEXP 2 /* a regexp's type tag */
 
-/* How far an object that points to some code can be believed. Dead objects still point. */
+/* How sure it is that an object that points to some code is alive. Dead objects still point. */
 enum standing {
     UNCLAIMED,
     IN_FREE_SPACE,
@@ -26,11 +26,11 @@ enum standing {
 
 struct found {
     struct v8_code code;
-    uint64_t owner; /* 0 if there are two of the same standing */
+    uint64_t owner; /* its function or regexp; 0 if there are two of the same standing */
     enum standing standing;
 };
 
-/* What an owner holds: the Code, or its wrapper. */
+/* The pointer by which an owner refers to some code: to the Code, or to its wrapper. */
 struct handle {
     uint64_t object;
     struct found *found;
@@ -45,9 +45,10 @@ struct walk {
     size_t guesses;
     VECTOR(struct found) codes; /* by address */
     VECTOR(struct handle) handles;
-    bool disturbed;
+    bool disturbed; /* some code was moved or freed during the walk */
 
-    uint64_t base, free_until, code_until;
+    uint64_t base;
+    uint64_t free_until, code_until; /* the ends of the last free block and code that were seen */
     uint64_t words[PAGE_WORDS + OBJECT_WORDS_MAX]; /* a copy of the memory at `base` */
     struct v8_copy copy;
 };
@@ -196,7 +197,7 @@ static void scan_for_code(struct walk *walk, size_t count)
         if (walk->words[i] != walk->maps.stream || !read_stream(walk->v8, address, &found.code))
             continue;
 
-        /* Live code has no other's header within it. */
+        /* If this header lies within the code that was found last, that code is dead. */
         if (address < walk->code_until)
             walk->codes.count--;
         walk->code_until = found.code.start + found.code.size;
@@ -240,7 +241,7 @@ static bool is_listed_by_script(const struct v8 *v8, uint64_t shared)
                (shared | WEAK_TAG);
 }
 
-/* Where a FixedArray serves, its first element tells it from most others. */
+/* Older releases keep a regexp's data in a plain FixedArray, which begins with a type tag. */
 static bool is_regexp_data(const struct v8_layout *layout, const uint64_t *object)
 {
     return layout->type.IrRegExpData ||
@@ -280,7 +281,7 @@ static bool needs_owner(const struct v8_layout *layout, const struct v8_code *co
     return v8_kind(code) == layout->kind.baseline || v8_kind(code) == layout->kind.regexp;
 }
 
-/* A FixedArray is not trusted to point to code, and holds a wrapper where V8 has such. */
+/* In releases that have code wrappers, a regexp's FixedArray holds that and not the Code. */
 static uint64_t handle_of(const struct v8 *v8, const struct v8_code *code)
 {
     const struct v8_layout *layout = v8->layout;
@@ -389,7 +390,7 @@ static int walk_heap(struct walk *walk)
     if (!walk->maps.shared || !walk->maps.regexp || !walk->maps.free_space)
         return -EUCLEAN;
     r = scan_memory(walk, true, scan_for_code);
-    /* The hottest code comes first, in case the long search runs out of time. */
+    /* Optimized code is named first, in case the long search for owners runs out of time. */
     load_all(walk, false);
     VECTOR_FOREACH (found, &walk->codes)
         if (needs_owner(v8->layout, &found->code))
@@ -398,7 +399,7 @@ static int walk_heap(struct walk *walk)
     if (r == 0 && walk->handles.count)
         r = scan_memory(walk, false, scan_for_owners);
     load_all(walk, true);
-    /* Code that moved before it was named has taken no name along: the daemon tries again. */
+    /* Code that moved before it was named is unnamed at its new place, so ask for another try. */
     return r ?: walk->codes.count == CODES_MAX ? -E2BIG : walk->disturbed ? -EAGAIN : 0;
 }
 

@@ -92,7 +92,7 @@ static void read_types(struct metadata *metadata, struct v8_layout *layout)
     layout->type.Code = get(metadata, "type_Code");
     layout->type.FixedArray = get(metadata, "type_FixedArray");
     layout->type.FreeSpace = get(metadata, "type_FeedbackVector") + 2; /* Filler is between */
-    /* The change that made its size count words, within Node 24, also took its type away. */
+    /* Its size is in words in just those builds, from within Node 24, that omit its type. */
     layout->FreeSpace.size_unit = get_or(metadata, "type_FreeSpace", 0) ? 1 : V8_WORD;
     layout->type.InstructionStream = get(metadata, "type_InstructionStream");
     layout->type.IrRegExpData = get_or(metadata, "type_IrRegExpData", 0);
@@ -155,7 +155,7 @@ static void read_functions(struct metadata *metadata, struct v8_layout *layout)
     layout->SharedFunctionInfo.function_literal_id =
         get(metadata, "class_SharedFunctionInfo__flags") + sizeof(int32_t);
 
-    /* The indices count from behind the map. */
+    /* The indices count from the word after the object's map. */
     layout->ScopeInfo.context_local_count =
         words_after(V8_WORD, get(metadata, "scopeinfo_idx_ncontextlocals"));
     layout->ScopeInfo.variable_part =
@@ -166,7 +166,8 @@ static void read_functions(struct metadata *metadata, struct v8_layout *layout)
     layout->Script.line_offset = words_after(layout->Script.name, 1);
     layout->Script.column_offset = words_after(layout->Script.name, 2);
     layout->Script.id = words_after(get(metadata, "class_Script__line_ends"), 1);
-    layout->Script.infos = get(metadata, "class_Script__wasm_weak_instance_list"); /* an alias */
+    /* A WebAssembly script uses the same slot, and only that name is published. */
+    layout->Script.infos = get(metadata, "class_Script__wasm_weak_instance_list");
 
     layout->String.length = get(metadata, "class_String__length");
     layout->String.chars = get(metadata, "class_SeqOneByteString__chars");

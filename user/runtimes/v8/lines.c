@@ -13,7 +13,7 @@
 #define PARAGRAPH_SEPARATOR 0x2029
 
 struct script_lines {
-    uint64_t object, isolate; /* either tells it from a script of another isolate with its id */
+    uint64_t object, isolate; /* ids repeat across isolates; either of these tells them apart */
     uint32_t id, length;
     VECTOR(uint32_t) starts; /* of all lines but the first */
 };
@@ -115,7 +115,7 @@ static uint64_t follow_moves(struct target *target, uint64_t object)
     return object;
 }
 
-/* 0 unless the script is still to be found. */
+/* The script's source string now; 0 if the script has gone, or has moved without a trace. */
 static uint64_t find_source(const struct v8 *v8, struct script_lines *lines)
 {
     struct v8_script script;
@@ -144,6 +144,7 @@ static struct script_lines *read_lines(const struct v8 *v8, const struct v8_name
             return NULL;
     }
 
+    /* The script is lost, but a source that cannot move may still be where the probe saw it. */
     __u64 sample[V8_SAMPLE_WORDS];
 
     lines->starts.count = 0;

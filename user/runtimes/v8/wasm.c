@@ -47,7 +47,7 @@ struct tree_node {
 struct walk {
     const struct v8 *v8;
     uint64_t module;        /* whose code is sought; 0 for the wrappers, which have none */
-    struct v8_range region; /* where */
+    struct v8_range region; /* the addresses in which it is sought */
     size_t visits;
 };
 
@@ -139,7 +139,7 @@ static void add_function_name(const struct v8 *v8, const struct v8_wasm_code *co
     /* Twice what a symbol holds, so that it is the symbol that cuts and marks a long name. */
     size_t length = MIN(name->length, 2UL * SYMBOL_TEXT_MAX);
 
-    /* The code dies before its module's bytes do, so it vouches for what was read before. */
+    /* V8 frees code before its module's bytes, so if the code is still there the read was good. */
     if (target_read(v8->target, module->bytes.start + name->offset, buffer_reserve(out, length),
                     length) == 0 &&
         is_still_there(v8, code))
@@ -192,7 +192,7 @@ static bool may_visit(struct walk *walk)
            !sink_is_full(walk->v8->sink);
 }
 
-/* `start` is 0 if it is not known. Returns whether the object is what is sought. */
+/* Returns whether the object is a WasmCode of the module. `start` is 0 if it is not known. */
 static bool visit_code(struct walk *walk, uint64_t object, uint64_t start)
 {
     const struct v8 *v8 = walk->v8;
@@ -227,7 +227,7 @@ static void walk_tree(struct walk *walk, uint64_t root, visitor *visit)
     }
 }
 
-/* Walks each map that is a member of the object, which shows in that its root points back. */
+/* Walks each std::map in the object. A map is known by its root node, which points back at it. */
 static void walk_trees(struct walk *walk, uint64_t object, const uint64_t *words, visitor *visit)
 {
     const size_t parent = offsetof(struct tree_node, parent);
