@@ -22,8 +22,12 @@ def traces(pid):
     return {s["executor"]: s for s in symbols(pid) if s["kind"] == "trace"}
 
 
+def function_of(symbol):
+    return symbol["name"].split(":")[2]
+
+
 def functions(pid):
-    return {symbol["name"].split(":")[2] for symbol in traces(pid).values()}
+    return {function_of(symbol) for symbol in traces(pid).values()}
 
 
 def start_afresh(daemon):
@@ -118,6 +122,7 @@ def test_executors_agree_with_the_runtime_live_and_by_rundown(version, form, dae
 
     if not stripped:
         branchy = [s for s in live.values() if s["name"].startswith("py::branchy:")]
+        assert any(symbol["guards"] for symbol in branchy)
         sources = {
             (part["name"], SOURCE[span_at(s["lines"], part["start"])["line"] - 1].strip())
             for s in branchy
@@ -132,12 +137,14 @@ def test_executors_agree_with_the_runtime_live_and_by_rundown(version, form, dae
 
     start_afresh(daemon)
     found = check_table(python, stripped)
-    for address, symbol in found.items():
-        if symbol["name"].split(":")[2] in LOOPS and symbol["offset"] is not None:
-            # In 3.13 several exits can lead to one trace, and nothing tells which came first.
-            end = ", exit" if version == "3.13" else "]"
-            assert symbol["name"].split(end)[0] == live[address]["name"].split(end)[0]
-            assert symbol.get("lines") == live[address].get("lines")
+    placed = [s for s in found.values() if function_of(s) in LOOPS and s["offset"] is not None]
+    assert {function_of(symbol) for symbol in placed} == LOOPS
+    for symbol in placed:
+        told = live[symbol["executor"]]
+        # In 3.13 several exits can lead to one trace, and nothing tells which came first.
+        end = ", exit" if version == "3.13" else "]"
+        assert symbol["name"].split(end)[0] == told["name"].split(end)[0]
+        assert symbol.get("lines") == told.get("lines")
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -152,18 +159,19 @@ def test_forked_workers_subinterpreters_and_invalidation(version, daemon):
     python.do("")
 
     assert python.do("subinterpreter('isolated')") is None
-    isolated = {"isolated"} if version == "3.13" else set()
-    assert functions(python.pid) >= isolated
+    has_jit = version == "3.13"  # in the subinterpreter
+    assert ("isolated" in functions(python.pid)) == has_jit
     start_afresh(daemon)
-    assert functions(python.pid) >= isolated | LOOPS
+    assert ("isolated" in functions(python.pid)) == has_jit
+    assert functions(python.pid) >= LOOPS
 
     # The runtime leaks some executors, and 3.14 unmaps the others a hundred at a time.
     before = traces(python.pid)
     python.do("invalidate(), gc.collect()")
     after = traces(python.pid)
-    assert all(is_executable(python.pid, symbol) for symbol in after.values())
+    assert [s["name"] for s in after.values() if not is_executable(python.pid, s)] == []
     assert any(s["name"].startswith("py::branchy:") for a, s in before.items() if a not in after)
-    assert functions(python.pid) >= isolated
+    assert ("isolated" in functions(python.pid)) == has_jit
 
 
 def is_executable(pid, symbol):

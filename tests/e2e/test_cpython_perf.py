@@ -1,3 +1,4 @@
+import bisect
 import itertools
 import json
 import re
@@ -10,7 +11,32 @@ from cpython import VERSIONS, Python
 from rig import jitsym
 
 SERVED = "cpython"
-OFTEN = ("-e", "cpu-clock", "-F", "9999")
+OFTEN = ("-e", "cpu-clock", "-F", "9999", "-k", "CLOCK_MONOTONIC")
+TRACE = r"py::({}):({}):({}) \[#[0-9a-f]{{8}}(, (an exit|exit \d+) of #[0-9a-f]{{8}})?\]"
+
+
+class Matching(str):
+    """The names that match a pattern."""
+
+    def __contains__(self, name):
+        return bool(re.fullmatch(self, name))
+
+
+def judge_by(turns):
+    """For perf.rightly_named_share(), from the workload's account of when and where it ran what."""
+    beginnings = [turn["began"] for turn in turns]
+    # The driver's own loops get hot too.
+    others = TRACE.format(r"[\w.<>]+", r".*/driver\.py|.*/contextlib\.py", r"\d+")
+
+    def names(leaf):
+        turn = turns[max(bisect.bisect(beginnings, leaf.time) - 1, 0)]
+        spinner = TRACE.format(turn["name"], r"spin\.py", "[4-7]")
+        inside = any(0 <= leaf.address - start < size for start, size in turn["ranges"])
+        if inside and turn["compiled"] <= leaf.time <= turn["ended"]:
+            return Matching(spinner)
+        return Matching(rf"{spinner}|{others}|py::\[cold exit\]")
+
+    return names
 
 
 def record(path, version, expression, *options):
@@ -25,15 +51,15 @@ def test_three_to_one_in_a_map_and_under_churn_whole_or_split(version, daemon, s
     python = Python(version)
     daemon.sync()
     with perf.recording(scratch / "plain", python.pid, *OFTEN):
-        python.do("ratio(40, 100000)")
+        turns = python.do("ratio(20, 6)")
     daemon.sync()
-    assert perf.named_share(scratch / "plain") >= 0.99
+    assert perf.rightly_named_share(scratch / "plain", judge_by(turns)) >= 0.99
     perf.assert_three_to_one(perf.report(scratch / "plain"), "py::heavy:", "py::light:")
 
     with perf.recording(scratch / "in", python.pid, *OFTEN):
-        python.do("ratio(150, 40000, churn=True)")
+        turns = python.do("ratio(150, 2, churn=True)")
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
-    assert perf.named_share(scratch / "out") >= 0.99
+    assert perf.rightly_named_share(scratch / "out", judge_by(turns)) >= 0.99
     whole = perf.report(scratch / "out")
     perf.assert_three_to_one(whole, "py::heavy_", "py::light_")
     order, owners = [], defaultdict(set)
@@ -42,6 +68,7 @@ def test_three_to_one_in_a_map_and_under_churn_whole_or_split(version, daemon, s
             order.append((int(name[2]), name[1]))
             owners[raw[0].address >> 12].add(name[0])
     assert order == sorted(order)
+    assert len(set(order)) == len(turns)
     assert sum(len(names) - 1 for names in owners.values()) >= 50
 
     jitsym("inject", "--split", "-i", scratch / "in", "-o", scratch / "split")
@@ -59,8 +86,9 @@ def test_three_to_one_in_a_map_and_under_churn_whole_or_split(version, daemon, s
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_reach_main_through_executors(version, scratch):
-    work = "[branchy(100000) for _ in range(60)] and [library() for _ in range(3)]"
-    record(scratch / "out", version, work, "--split", "--call-graph", "dwarf,16384")
+    work = "spend(600, branchy, 100000), spend(600, library)"
+    deep = ("-m", "64M", "--call-graph", "dwarf,16384")  # room for all, should perf fall behind
+    record(scratch / "out", version, work, "--split", *deep)
     stacks = [[f for f in s if f.address < 1 << 56] for s in perf.stacks(scratch / "out")]
     leaves = [stack for stack in stacks if stack and perf.is_jit(stack[0])]
     callers = [
@@ -69,6 +97,9 @@ def test_stacks_reach_main_through_executors(version, scratch):
         if s and not perf.is_jit(s[0]) and any(f.name.startswith("py::") for f in s)
     ]
     assert sum(s[0].name.startswith("py::") for s in leaves) >= 0.99 * len(leaves)
+    ran = {s[0].name.split(":")[2] for s in leaves if "/loops.py:" in s[0].name}
+    assert "branchy" in ran
+    assert ran <= {"branchy", "triple", "library", "library.<locals>.<genexpr>"}
     assert any(re.search(r"\] _\w+#\d+$", stack[0].name) for stack in leaves)
     for group in (leaves, callers):
         assert len(group) >= 100
@@ -76,20 +107,20 @@ def test_stacks_reach_main_through_executors(version, scratch):
         whole = [
             s for s in group if s[-1].name == "_start" and "Py_BytesMain" in {f.name for f in s}
         ]
-        assert len(whole) >= 0.95 * len(group)
+        assert [[f.name for f in s] for s in group if s not in whole] == []
         above = Counter(
             caller.name
             for stack in whole
             for frame, caller in itertools.pairwise(stack)
             if frame.name.startswith("py::")
         )
-        assert all(name.startswith("_PyEval_EvalFrameDefault") for name in above), above
+        assert {name.split(".")[0] for name in above} == {"_PyEval_EvalFrameDefault"}, above
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_report_ranks_executors_lines_and_side_exits_and_their_change(version, scratch):
     for name, weights in (("before", (1, 3)), ("now", (3, 1))):
-        work = f"branchy(1000000), ratio(20, 150000, weights={weights})"
+        work = f"spend(100, branchy, 100000), ratio(20, 4, weights={weights})"
         record(scratch / name, version, work, "-g")
     options = ("-i", scratch / "now", "--limit", 1000)
     ours = json.loads(jitsym("report", *options, "--json").stdout)

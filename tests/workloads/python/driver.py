@@ -9,11 +9,14 @@ import json
 import multiprocessing
 import os
 import sys
+import time
 import types
 
 import loops
 
 KEPT = []
+# 3.14 never frees a loop's executor, so only a side exit's address can be reused.
+ASIDE = sys.version_info[:2] == (3, 14)
 SPIN = """
 def {}(n, aside=False):
     a = b = 1
@@ -71,27 +74,59 @@ def executors_of(code):
 
 
 def spinner(name):
-    """A function that is compiled already."""
+    """A new function that is compiled already. In 3.14 it is to be run through a side exit."""
     scope = {}
     exec(compile(SPIN.format(name), "spin.py", "exec"), scope)
     function = scope[name]
     KEPT.append(function)
     while not any(executors_of(function.__code__)):
         function(500)
-    if sys.version_info[:2] != (3, 14):
-        return function
-    # 3.14 never frees a loop's executor, so only a side exit's address can be reused.
-    function(4200, True)
-    return lambda n: function(n, True)
+    if ASIDE:
+        function(4200, True)
+    return function
 
 
-def ratio(rounds, n, churn=False, weights=(3, 1)):
-    """Each round has new functions, since two copies of one loop can differ in speed."""
+def spend(milliseconds, function, *arguments):
+    """Calls it for so much CPU time, which unlike a count holds however the speed varies."""
+    end = time.thread_time() + milliseconds / 1000
+    while time.thread_time() < end:
+        function(*arguments)
+
+
+def code_range(executor):
+    """Of all that the executor's words point to, the place that holds its get_jit_code()."""
+    code = executor.get_jit_code()
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+        for word in (ctypes.c_int64 * 16).from_address(id(executor)):
+            with contextlib.suppress(OSError, OverflowError):
+                if os.pread(memory.fileno(), len(code), word) == code:
+                    return word, len(code)
+    raise LookupError(executor)
+
+
+def code_ranges(function):
+    """Of its loops and their side exits. A trace of one micro-op is the stub of a cold exit."""
+    roots = [executor for _, _, executor in executors_of(function.__code__)]
+    return [code_range(e) for e in roots + gc.get_referents(*roots) if len(e) > 1]
+
+
+def ratio(rounds, milliseconds, churn=False, weights=(3, 1)):
+    """Runs a heavy and a light function by turns, and returns when and where each ran.
+
+    Each round has new functions, since two copies of one loop can differ in speed.
+    """
+    turns = []
     for number in range(rounds):
-        for name, weight in zip(("heavy", "light"), weights, strict=True):
-            spinner(f"{name}_{number}" if churn else name)(weight * n)
+        for kind, weight in zip(("heavy", "light"), weights, strict=True):
+            name = f"{kind}_{number}" if churn else kind
+            turn = {"name": name, "began": time.monotonic()}
+            function = spinner(name)
+            turn |= {"ranges": code_ranges(function), "compiled": time.monotonic()}
+            spend(weight * milliseconds, function, 5000, ASIDE)
+            turns.append(turn | {"ended": time.monotonic()})
             if churn:
                 invalidate()
+    return turns
 
 
 def invalidate():
