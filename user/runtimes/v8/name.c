@@ -11,7 +11,7 @@
         "v8", tier, KIND_FUNCTION \
     }
 
-/* By code kind from Sparkplug's, and then by whether the code is entered on stack. */
+/* In the order of V8's code kinds. The second class is for on-stack replacement (OSR). */
 static const struct tier {
     const char *marker;
     struct code_class classes[2];
@@ -58,12 +58,19 @@ static struct cursor texts_of(const struct v8_names *names)
     return (struct cursor){.data = (const char *)names->text, .left = names->size};
 }
 
-static uint64_t method_id(const struct v8_place *place)
+/*
+ * Each isolate numbers its scripts from the same start, so two workers can have different functions
+ * at one place. `text`, the function's name and its script's, tells those apart.
+ */
+static uint64_t method_id(const struct v8_place *place, const char *text, size_t length)
 {
     uint64_t script = (uint64_t)place->script_id << 32 | place->script_length;
     uint64_t position = (uint64_t)(uint32_t)place->start << 32 | (uint32_t)place->end;
+    uint64_t id = v8_mix(v8_mix(script) ^ position);
 
-    return v8_mix(v8_mix(script) ^ position) ?: 1;
+    for (size_t i = 0; i < length; i++)
+        id = v8_mix(id ^ (uint8_t)text[i]);
+    return id ?: 1;
 }
 
 void v8_load_function(const struct v8 *v8, const struct v8_names *names)
@@ -88,6 +95,9 @@ void v8_load_function(const struct v8 *v8, const struct v8_names *names)
     if (optimized && code->flags & release->Code_is_context_specialized &&
         !(osr && release->osr_marker[0]))
         buffer_add_text(&name, "'");
+
+    size_t function = name.size;
+
     add_next_text(&name, &texts);
     buffer_add_text(&name, " ");
 
@@ -96,6 +106,7 @@ void v8_load_function(const struct v8 *v8, const struct v8_names *names)
     add_next_text(&name, &texts);
 
     size_t file_length = name.size - file;
+    uint64_t id = method_id(&names->place, name.data + function, name.size - function);
 
     if (v8_locate(v8, names, texts, &line, &column)) {
         AUTO_FREE char *position = xprintf(":%d:%d", line, column);
@@ -109,7 +120,7 @@ void v8_load_function(const struct v8 *v8, const struct v8_names *names)
                   .name_length = name.size,
                   .file = name.data + file,
                   .file_length = file_length,
-                  .method_id = method_id(&names->place),
+                  .method_id = id,
                   .line = MAX(line, 0),
                   .column = MAX(column, 0),
               });
@@ -136,7 +147,7 @@ static const char *take_line_break(const char **at, const char *end)
     return NULL;
 }
 
-/* As RegExp.prototype.source has it. A pattern that is so already does not change. */
+/* Escapes a pattern as RegExp.prototype.source does. One that is escaped already stays as it is. */
 static void add_escaped(struct buffer *out, const struct buffer *pattern)
 {
     bool in_class = false, escaped = false;
@@ -195,7 +206,7 @@ void v8_load_regexp(const struct v8 *v8, const struct v8_code *code, const struc
               &(struct symbol_parts){&regexp_class, name->data, .name_length = name->size});
 }
 
-/* V8's own name goes on with a signature, which it does not keep. */
+/* V8's own map appends a wrapper's signature, but the code object does not record that. */
 void v8_load_stub(const struct v8 *v8, const struct v8_code *code)
 {
     const char *name = v8_kind(code) == v8->layout->kind.js_to_wasm     ? "Stub:js-to-wasm"
@@ -212,7 +223,7 @@ void v8_spell_without_tier(const struct symbol *symbol, struct buffer *name)
 
     if (!text || symbol->class->kind != KIND_FUNCTION)
         return;
-    /* JavaScript has its marker in front, and a space before its script. WebAssembly's is last. */
+    /* JavaScript's names have a space and begin with a tier's marker; WebAssembly's end in one. */
     if (strchr("^+*", text[text[0] == 'o']) && strchr(text, ' ')) {
         text += (text[0] == 'o') + 1;
         text += text[0] == '\'';
