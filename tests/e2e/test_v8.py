@@ -1,3 +1,5 @@
+import json
+import os
 import re
 import shutil
 import signal
@@ -5,12 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import node
-import perf
 import pytest
-from node import Node
+from node import COMPACTING, EAGER, IN_FOREGROUND, Node
 from rig import (
     ALICE,
-    STATE,
     Daemon,
     as_entries,
     jitsym,
@@ -22,10 +22,7 @@ from rig import (
     wait_for,
 )
 
-# Every function is compiled at once, and every full collection moves code.
-EAGER = ("--expose-gc", "--always-sparkplug", "--no-concurrent-sparkplug", "--no-compilation-cache")
-COMPACTING = (*EAGER, "--compact-on-every-full-gc", "--no-flush-bytecode")
-LEAVES = ("-e", "cpu-clock/max-stack=1/u", "-F", "1999")
+SERVED = "v8,itt"
 SHAPES = {
     "café latin1-é.js:1:15",
     "函数𠮷 two-byte-世界-😀.js:1:15",
@@ -47,10 +44,20 @@ each_version = pytest.mark.parametrize("version", node.VERSIONS)
 
 @contextmanager
 def stopped(child):
-    """With its background compilers too, so that two listings can be compared."""
-    child.process.send_signal(signal.SIGSTOP)
-    tasks = Path(f"/proc/{child.pid}/task")
-    wait_for(lambda: all(") T " in (task / "stat").read_text() for task in tasks.iterdir()))
+    """Stops it while no thread is compiling or collecting, so that two listings can be compared."""
+
+    def of_threads(name):
+        return [(task / name).read_text() for task in Path(f"/proc/{child.pid}/task").iterdir()]
+
+    def stop_if_idle():
+        child.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: all(") S " in stat for stat in of_threads("stat")))
+        child.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: all(") T " in stat for stat in of_threads("stat")))
+        # A thread that woke up meanwhile is in no system call.
+        return not any(call.startswith(("-1", "running")) for call in of_threads("syscall"))
+
+    wait_for(stop_if_idle)
     yield
     child.process.send_signal(signal.SIGCONT)
 
@@ -72,13 +79,12 @@ def names(listed):
     return {symbol["name"] for symbol in listed}
 
 
+def method_ids(listed):
+    return {(s["start"], s["name"], s["method"]) for s in listed if s["kind"] == "function"}
+
+
 def churned(listed):
     return {entry for entry in as_entries(listed) if re.match(r"JS:\^(kept|dropped)", entry[2])}
-
-
-def inject(scratch):
-    jitsym("inject", "-i", scratch / "perf.data", "-o", scratch / "injected.data")
-    return scratch / "injected.data"
 
 
 def own_map(pid):
@@ -126,7 +132,7 @@ def assert_has_all_kinds(listed):
 @pytest.mark.parametrize("version", [*node.VERSIONS, 25])
 def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(version, daemon):
     flags = ("--perf-basic-prof", "--expose-gc", "--expose-externalize-string")
-    child = Node(version, *flags, uid=ALICE)
+    child = Node(version, *flags, *IN_FOREGROUND, uid=ALICE)
     daemon.sync()
     child.do("shapes.run()")
     child.do("wasm.heat(globalThis.instance = wasm.make('spin_世'))")
@@ -134,6 +140,11 @@ def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(ve
     child.do("ratio(3)")
     if version in node.VERSIONS:
         child.tsc()
+    # A long loop is replaced on the stack. From Node 24 Maglev does that, unless it is told not to.
+    child.do("kept.push(spinner('firstLoop')), kept.at(-1)(1e7)")
+    if version >= 24:
+        child.do("require('v8').setFlagsFromString('--no-maglev-osr')")
+        child.do("kept.push(spinner('secondLoop')), kept.at(-1)(1e7)")
     wait_for(lambda: "spin_世-1-turbofan" in " ".join(names(table(daemon, child.pid))))
 
     with stopped(child):
@@ -142,25 +153,17 @@ def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(ve
         assert daemon.status()["dropped"] == 0
         walked = fresh_walk(daemon, child.pid)
     right, wrong = compare(theirs, ours)
-    # Code that a background compiler has put where freed code was is not in V8's map until later.
-    alive = {start for start, _, _ in as_entries(live)}
-    logged = {(start, size) for start, (size, _) in theirs.items()}
-    settled = [
-        symbol
-        for symbol, (start, size, _) in zip(walked, as_entries(walked), strict=True)
-        if start in alive or (start, size) in logged or symbol["tier"] == "sparkplug"
-    ]
-    found, found_wrong = compare(theirs, settled)
+    found, found_wrong = compare(theirs, walked)
     print(f"Node {version}: {right} of {len(theirs)}; a walk: {found} of {len(live)} not freed")
     assert (wrong, found_wrong) == ([], [])
-    assert len(theirs) > (1000 if version in node.VERSIONS else 100)
-    assert right >= 0.995 * len(theirs)
+    assert min(len(theirs), found) > (1000 if version in node.VERSIONS else 100)
+    assert right == len(theirs)
     assert_has_all_kinds(ours)
     assert_has_all_kinds(walked)
 
     # A walk gives a function the id that its events did, and each function has its own.
-    methods = {s["start"]: s["method"] for s in ours if s["kind"] == "function"}
-    assert all(methods.get(s["start"], s["method"]) == s["method"] for s in walked if "method" in s)
+    assert len(method_ids(walked)) > 100
+    assert method_ids(walked) - method_ids(ours) == set()
     heavy = [symbol for symbol in ours if symbol.get("file") == "heavy.js"]
     (method,) = {symbol["method"] for symbol in heavy}
     assert [symbol for symbol in ours if symbol.get("method") == method] == heavy
@@ -177,27 +180,41 @@ def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(ve
     assert child.finish() == 0
 
 
-@each_version
-def test_samples_of_tsc_are_named_with_no_flags_whichever_came_first(version, daemon, scratch):
-    def check(first):
-        with perf.recording(scratch / "perf.data", child.pid, *LEAVES):
-            child.tsc()
-        daemon.sync()
-        plain, injected = perf.named_share(scratch / "perf.data"), perf.named_share(inject(scratch))
-        print(f"Node {version}, {first} first: {plain:.2%} by the map, {injected:.2%} injected")
-        assert injected >= 0.99
-        # A map cannot name code whose range has been reused since, as it is while tsc warms up.
-        assert plain >= (0.99 if first == "Node" else 0.95)
+def test_a_walk_names_code_that_a_background_compiler_has_yet_to_announce(daemon):
+    """Maglev places code from its own thread, but V8 tells of it only when it is installed.
 
-    child = Node(version)
+    Until then a walk is ahead of the events, which may still show the range's last owner.
+    """
+    natives = ("--allow-natives-syntax", "--optimize-on-next-call-optimizes-to-maglev")
+    child = Node(26, "--perf-basic-prof", "--always-sparkplug", *natives)
     daemon.sync()
-    check("daemon")
-    daemon.stop()
-    map_path(child.pid).unlink()
-    for path in STATE.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-    daemon = Daemon()
-    check("Node")
+    child.send("stopBeforeInstalling()")
+    os.waitid(os.P_PID, child.pid, os.WSTOPPED)
+    told, theirs = table(daemon, child.pid, freed=True), own_map(child.pid)
+    walked = fresh_walk(daemon, child.pid)
+    child.process.send_signal(signal.SIGCONT)
+    file = json.loads(child.read())
+
+    def versions(listed):
+        return {symbol["tier"]: symbol for symbol in listed if symbol["file"] == file}
+
+    told, walked = versions(told), versions(walked)
+    assert (told.keys(), walked.keys()) == ({"sparkplug"}, {"sparkplug", "maglev"})
+    assert walked["maglev"]["method"] == told["sparkplug"]["method"]
+    ((start, size, name),) = as_entries([walked["maglev"]])
+    assert theirs.get(start) != (size, name)
+    assert own_map(child.pid)[start] == (size, name)
+
+
+def test_functions_at_the_same_place_in_two_workers_have_their_own_method_ids(daemon):
+    """Each isolate numbers its scripts from the same start."""
+    child = Node(24, *EAGER)
+    daemon.sync()
+    for name in ("twinA", "twinB"):
+        child.do(f"worker(`kept.push(spinner('{name}')), kept[0](1)`)")
+    twins = [s for s in table(daemon, child.pid) if s["name"].startswith("JS:^twin")]
+    assert names(twins) == {"JS:^twinA twinA.js:1:16", "JS:^twinB twinB.js:1:16"}
+    assert len({symbol["method"] for symbol in twins}) == 2
 
 
 @each_version
@@ -209,7 +226,7 @@ def test_table_follows_code_that_is_moved_and_freed(version, daemon):
     child.do("churn(600)")
     before = {s["name"]: s["start"] for s in table(daemon, child.pid, freed=True)}
     for _ in range(3):
-        child.do("churn(300), gc(), gc()")
+        child.do("churn(300), collect().then(collect)")
     with stopped(child):
         ours = table(daemon, child.pid)
         assert daemon.status()["dropped"] == 0
@@ -223,27 +240,7 @@ def test_table_follows_code_that_is_moved_and_freed(version, daemon):
     assert sum(before.get(s["name"], s["start"]) != s["start"] for s in kept) >= 100
     assert set(as_entries(walked)) == set(as_entries(ours))
     assert sum(name.startswith("JS:^dropped") for name in before) >= 100
-    assert sum(name.startswith("JS:^dropped") for name in names(ours)) < 100
-
-
-@each_version
-def test_injected_profile_of_moving_code_reads_three_to_one(version, daemon, scratch):
-    alike = ("--no-turbo-inlining", "--no-maglev", "--no-use-osr", "--no-concurrent-recompilation")
-    child = Node(version, *COMPACTING, *alike)
-    child.do("ratio(2)")
-    with perf.recording(scratch / "perf.data", child.pid, *LEAVES):
-        for _ in range(10):
-            # From a task, since code that a frame refers to may be left in place.
-            child.do("ratio(5), churn(60), gc({type: 'major', execution: 'async'})")
-    assert child.finish() == 0
-    daemon.sync()
-    injected = inject(scratch)
-    samples = zip(perf.stacks(scratch / "perf.data"), perf.stacks(injected), strict=True)
-    pages = {raw[0].address // 4096 for raw, named in samples if "heavy.js" in named[0].name}
-    print(f"Node {version}: the heavy function ran on {len(pages)} pages")
-    assert len(pages) >= 3
-    assert perf.named_share(injected) >= 0.99
-    perf.assert_three_to_one(perf.report(injected), r"heavy\.js", r"light\.js")
+    assert [name for name in names(ours) if name.startswith("JS:^dropped")] == []
 
 
 @each_version
@@ -256,8 +253,7 @@ def test_code_that_dies_in_place_is_marked_as_freed(version, daemon):
     def live(pattern):
         return sum(bool(re.match(pattern, s["name"])) for s in table(daemon, child.pid))
 
-    # V8 holds on to a few of the 200 for a while, which the walk then finds too.
-    wait_for(lambda: child.do("gc()") or (live(r"JS:\^dropped") <= 20 and live("JS:gone") == 0))
+    wait_for(lambda: child.do("collect()") or live(r"JS:(\^dropped|gone)") == 0)
     assert live(r"JS:\^kept") == 100
     assert "JS:gone-1-liftoff" in names(table(daemon, child.pid, freed=True))
     with stopped(child):
@@ -265,9 +261,10 @@ def test_code_that_dies_in_place_is_marked_as_freed(version, daemon):
 
 
 def test_each_process_of_a_cluster_has_its_own_names(daemon):
-    parent = Node(22)
+    parent = Node(22, *IN_FOREGROUND)
     code = "kept.push(spinner('in' + process.pid)); for (let i = 0; i < 999; i++) kept[0](1e4)"
     pids = parent.do(f'Promise.all([child("{code}"), child("{code}")])')
+    assert len(set(pids)) == 2
     for pid in pids:
         found = {re.search(r"in(\d+)\.js|$", name)[1] for _, _, name in daemon.map_of(pid)}
         assert found == {str(pid), None}
@@ -279,16 +276,30 @@ def test_a_large_heap_is_walked_in_bounded_memory_while_other_events_flow():
     daemon.sync()
     with daemon.paused():  # which loses the events, so that a walk has to find it all
         child.do("for (let i = 1; i <= 10; i++) churn(150), grow(50 * i)")
+    kept = 500
 
     def is_walking():
-        described = daemon.describe(child.pid)
-        return described["dropped"] and not described["complete"]
+        return not daemon.describe(child.pid)["complete"]
 
-    wait_for(is_walking)
-    entry = other.load(0, 32, "meanwhile")
-    wait_for(lambda: entry in as_entries(symbols(other.pid)))
-    assert is_walking()
-    assert sum(name.startswith("JS:^kept") for name in names(table(daemon, child.pid))) == 500
+    def event_overtakes_walk():
+        """A walk may end before it can be seen, so each try that is too late causes another."""
+        nonlocal kept
+        wait_for(lambda: daemon.describe(child.pid)["dropped"] > dropped[-1])
+        began = is_walking()
+        entry = other.load(0, 32, f"meanwhile{kept}")
+        wait_for(lambda: entry in as_entries(symbols(other.pid)))
+        if began and is_walking():
+            return True
+        daemon.sync()
+        dropped.append(daemon.describe(child.pid)["dropped"])
+        with daemon.paused():
+            child.do("churn(900)")
+        kept += 300
+        return False
+
+    dropped = [0]
+    wait_for(event_overtakes_walk)
+    assert sum(name.startswith("JS:^kept") for name in names(table(daemon, child.pid))) == kept
     assert daemon.describe(child.pid)["complete"]
     peak = status_field(daemon.pid, "VmHWM") // 1024
     print(f"the daemon's peak: {peak} MB")

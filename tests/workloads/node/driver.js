@@ -18,7 +18,7 @@ function tsc(library) {
   return ts.getPreEmitDiagnostics(program).length;
 }
 
-// Two functions with the same code, of which one gets three times the work.
+// A loop in a script of its own, NAME.js.
 function spinner(name) {
   return vm.runInThisContext(`(function ${name}(n) {
     let x = 1;
@@ -29,10 +29,52 @@ function spinner(name) {
 
 const heavy = spinner('heavy'), light = spinner('light');
 
+// Gives one of two equal functions three times the work.
 function ratio(rounds) {
   for (let i = 0; i < 40 * rounds; i++) {
     heavy(150000);
     light(50000);
+  }
+}
+
+// Gives one three times the CPU time, which holds however the processor's speed varies. Each turn
+// lasts many sampling periods, so that sampling adds no noise.
+function timedRatio(rounds) {
+  for (let i = 0; i < rounds; i++) {
+    spend(heavy, 30);
+    spend(light, 10);
+  }
+}
+
+function spend(f, milliseconds) {
+  const used = ({user, system} = process.cpuUsage()) => (user + system) / 1000;
+  for (const end = used() + milliseconds; used() < end;) f(100000);
+}
+
+// Compiles clock.js, and returns the monotonic clock's seconds before and after.
+function markClock() {
+  const now = () => Number(process.hrtime.bigint()) / 1e9;
+  return [now(), new vm.Script('0', {filename: 'clock.js'}) && now()];
+}
+
+// Stops this process when a background thread has compiled a function, and the main thread has not
+// installed the code. Returns the function's file. It needs --allow-natives-syntax.
+function stopBeforeInstalling() {
+  // V8 installs code when a JavaScript function is entered, and process._kill() is native.
+  const attempt = new Function('f', 'kill', 'pid', 'signal', `
+    %PrepareFunctionForOptimization(f);
+    f(9), f(9);
+    %OptimizeFunctionOnNextCall(f, 'concurrent');
+    f(0);
+    %WaitForBackgroundOptimization();
+    if (%ActiveTierIsMaglev(f)) return false;
+    kill(pid, signal);
+    %FinalizeOptimization();
+    return true;`);
+  for (let i = 0; ; i++) {
+    const f = spinner(`pending${i}`);
+    if (attempt(f, process._kill, process.pid, require('os').constants.signals.SIGSTOP))
+      return `${f.name}.js`;
   }
 }
 
@@ -47,6 +89,12 @@ function churn(count, keep = true) {
     for (let j = 0; j < 30; j++) f('abc');
     if (name.startsWith('kept')) kept.push(f);
   }
+}
+
+// A full collection, from a task of its own. Under a call to gc(), whatever a word on the stack seems
+// to point to stays alive and in place.
+function collect() {
+  return gc({type: 'major', execution: 'async'});
 }
 
 function grow(megabytes) {
