@@ -180,23 +180,23 @@ def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(ve
     assert child.finish() == 0
 
 
-def test_a_walk_names_code_that_a_background_compiler_has_yet_to_announce(daemon):
+def test_a_walk_names_code_that_a_background_compiler_has_yet_to_announce(daemon, scratch):
     """Maglev places code from its own thread, but V8 tells of it only when it is installed.
 
     Until then a walk is ahead of the events, which may still show the range's last owner.
     """
     natives = ("--allow-natives-syntax", "--optimize-on-next-call-optimizes-to-maglev")
-    child = Node(26, "--perf-basic-prof", "--always-sparkplug", *natives)
+    child = Node(26, "--perf-basic-prof", "--always-sparkplug", *natives, cwd=scratch)
     daemon.sync()
     child.send("stopBeforeInstalling()")
     os.waitid(os.P_PID, child.pid, os.WSTOPPED)
     told, theirs = table(daemon, child.pid, freed=True), own_map(child.pid)
     walked = fresh_walk(daemon, child.pid)
     child.process.send_signal(signal.SIGCONT)
-    file = json.loads(child.read())
+    function = json.loads(child.read())
 
     def versions(listed):
-        return {symbol["tier"]: symbol for symbol in listed if symbol["file"] == file}
+        return {s["tier"]: s for s in listed if f"{function} {function}.js:" in s["name"]}
 
     told, walked = versions(told), versions(walked)
     assert (told.keys(), walked.keys()) == ({"sparkplug"}, {"sparkplug", "maglev"})

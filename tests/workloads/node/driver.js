@@ -58,7 +58,7 @@ function markClock() {
 }
 
 // Stops this process when a background thread has compiled a function, and the main thread has not
-// installed the code. Returns the function's file. It needs --allow-natives-syntax.
+// installed the code. Returns the function's name. It needs --allow-natives-syntax.
 function stopBeforeInstalling() {
   // V8 installs code when a JavaScript function is entered, and process._kill() is native.
   const attempt = new Function('f', 'kill', 'pid', 'signal', `
@@ -74,7 +74,7 @@ function stopBeforeInstalling() {
   for (let i = 0; ; i++) {
     const f = spinner(`pending${i}`);
     if (attempt(f, process._kill, process.pid, require('os').constants.signals.SIGSTOP))
-      return `${f.name}.js`;
+      return f.name;
   }
 }
 
