@@ -1,7 +1,8 @@
 /* A .NET assembly: its PE image, its ReadyToRun tables and its ECMA-335 metadata. */
 #include "fuzz.h"
-#include "runtimes/coreclr/image.h"
+#include "runtimes/coreclr/bounds.h"
 #include "runtimes/coreclr/metadata.h"
+#include "runtimes/coreclr/ready_to_run.h"
 
 #define ROWS_MAX 64
 #define VERSION_FIRST 8
@@ -50,8 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (image_parse(&file.source, &image) < 0 || image.metadata.size > size)
         return 0;
     for (uint32_t row = 1; row <= ROWS_MAX; row++)
-        image_method(&image, &file.source, version, image_entry(&image, &file.source, row),
-                     &debug_info);
+        ready_to_run_method(&image, &file.source, version,
+                            ready_to_run_entry(&image, &file.source, row), &debug_info);
 
     AUTO_FREE char *bytes = xmalloc(image.metadata.size);
 

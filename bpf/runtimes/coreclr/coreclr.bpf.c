@@ -15,7 +15,10 @@ struct announcement {
 /* The modules that the daemon has been told of. Telling it twice does no harm. */
 DEFINE_MAP(announced, BPF_MAP_TYPE_LRU_HASH, struct announcement, __u8, ANNOUNCED_MAX);
 
-/* The payload's lower half is sent, so the method waits in the upper one while modules go first. */
+/*
+ * Only the lower half of the payload buffer is sent. A method is built in the upper half, so that
+ * its modules' events can be sent before it.
+ */
 _Static_assert(sizeof(struct coreclr_method) <= EVENT_PAYLOAD_MAX, "a method must fit");
 
 struct work {
@@ -28,7 +31,10 @@ static __always_inline struct coreclr_method *method_of(struct hit *hit)
     return hit->payload + EVENT_PAYLOAD_MAX;
 }
 
-/* Such an event changes no name, and if it is lost the daemon reads the module itself. */
+/*
+ * Sends an event about a module. Its range is empty, so that losing it withdraws no name: the
+ * daemon then reads the module itself.
+ */
 static __always_inline void emit_aside(struct hit *hit, enum coreclr_site site, __u64 size)
 {
     hit->event->site = site;
@@ -111,7 +117,7 @@ static long announce(__u32 index, struct work *work)
     if (!module->path[0] && !(module->image_flags & IMAGE_IS_MAPPED) &&
         work->size <= CORECLR_COPIED_MAX)
         bpf_loop(CORECLR_COPIED_MAX / CORECLR_CHUNK_MAX, send_bytes, work, 0);
-    /* Only now, so that another thread's method cannot overtake its module. */
+    /* Marked only once it is sent, or another thread could send a method ahead of its module. */
     if (settled)
         bpf_map_update_elem(&announced, &key, &yes, BPF_ANY);
     return 0;
@@ -136,7 +142,7 @@ tier_of(const struct coreclr_layout *layout, const struct coreclr_method_head *h
                : TIER_0;
 }
 
-/* Returns the new end. */
+/* Appends to the payload, and returns its new size. */
 static __always_inline __u64 pack(struct hit *hit, __u64 end, const void *data, __u64 size,
                                   __u64 limit)
 {

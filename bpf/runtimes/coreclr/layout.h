@@ -1,5 +1,6 @@
 /*
- * Where CoreCLR keeps things. Fields have the names of its data contracts, or else of its source.
+ * Offsets and flags of CoreCLR's structures, shared by BPF and the daemon. Fields have the names of
+ * its data contracts, or else of its source.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * Copies out of the runtime all that a method's name rests on, short of its modules' metadata. By
- * the time the daemon looks, a dynamic method or a collectible type may have made way for another.
+ * Copies out of the runtime, into the caller's struct, all that a method's name is made from except
+ * its modules' metadata. BPF does so at the event, since a dynamic method or a collectible type may
+ * be freed and its memory reused before the daemon looks. A rundown uses the same code.
  */
 #pragma once
 
@@ -24,7 +25,7 @@ enum coreclr_site {
     CORECLR_COUNTING_PAGE,
     CORECLR_FIXUP_PAGE,
     CORECLR_PRECODE_PAGE,
-    /* Not probes: these come ahead of the first method that needs them. */
+    /* Not probes: these events describe a module, ahead of the first method that needs it. */
     CORECLR_MODULE,
     CORECLR_MODULE_BYTES,
 };
@@ -43,7 +44,7 @@ enum coreclr_tier {
     TIER_UNTIERED, /* optimized, unless the module or the method forbids that */
 };
 
-/* Addresses are reused after an unload. Each loader allocator has a serial number, which is not. */
+/* A module's address is reused after an unload, but its loader allocator's serial number is not. */
 struct coreclr_module_id {
     __u64 address, serial;
 };
@@ -66,8 +67,8 @@ struct coreclr_module_bytes {
 
 struct coreclr_stub {
     __u64 start, size;
-    __u64 type_address,
-        owner_address; /* of literals, which BPF cannot read until they are paged in */
+    /* Where the two texts are, in case BPF finds them paged out and leaves them empty. */
+    __u64 type_address, owner_address;
     char type[64], owner[128];
 };
 
@@ -91,7 +92,7 @@ struct coreclr_type {
 /* An event has the head, and then the used part of each array. */
 struct coreclr_method_head {
     __u64 desc, start, size;
-    __u64 unread_name; /* the address of a dynamic method's, if its page was not in memory */
+    __u64 unread_name; /* where a dynamic method's name is, if its page was not in memory */
     __u32 row;         /* in the MethodDef table */
     __u16 flags3, flags;
     __u16 tier;
@@ -132,7 +133,7 @@ DECODER struct coreclr_module_id coreclr_identify(struct target *target,
         module, coreclr_follow(target, allocator + layout->LoaderAllocator.m_nLoaderAllocator)};
 }
 
-/* Leaves the path to the caller. */
+/* Fills in all but the path, whose address it returns in `*ret_path`. */
 DECODER int coreclr_read_module(struct target *target, const struct coreclr_layout *layout,
                                 __u64 address, struct coreclr_module *module, __u64 *ret_path)
 {
@@ -276,7 +277,7 @@ DECODER bool coreclr_step_types(struct target *target, const struct coreclr_layo
 
 /*
  * Takes the type handle at one place in a dynamic method's signature. Parsing is left to the
- * daemon: a byte that only looks like the mark adds a type that nobody asks for.
+ * daemon: a byte that only looks like a handle's prefix adds a type that is never used.
  */
 DECODER void coreclr_scan_signature(struct target *target, const struct coreclr_layout *layout,
                                     struct coreclr_method *method, __u64 at)
@@ -295,7 +296,9 @@ DECODER void coreclr_scan_signature(struct target *target, const struct coreclr_
     coreclr_add_type(target, layout, method, handle);
 }
 
-/* Leaves the types but for the first to the two functions above. */
+/*
+ * Reads only the method's own type. coreclr_step_types() and coreclr_scan_signature() add the rest.
+ */
 DECODER int coreclr_read_method(struct target *target, const struct coreclr_layout *layout,
                                 __u64 desc, struct coreclr_method *method)
 {
@@ -336,7 +339,10 @@ DECODER int coreclr_read_method(struct target *target, const struct coreclr_layo
     return 0;
 }
 
-/* A number of three bits to a nibble, highest first, from the nibble `*at` of a word. */
+/*
+ * Decodes the number at nibble `*at` of a word, and moves `*at` past it. Each nibble has three bits
+ * of the number, highest first, and a fourth that says whether more follow.
+ */
 DECODER __u64 coreclr_nibbles(__u64 word, __u64 *at)
 {
     const __u64 ones = 0x1111111111111111;
@@ -351,8 +357,10 @@ DECODER __u64 coreclr_nibbles(__u64 word, __u64 *at)
     return value;
 }
 
-/* Debug information begins with the sizes of the bounds and of the variables. Returns the first,
- * and how many bytes the two take. */
+/*
+ * Debug information begins with the sizes of the bounds and of the variables. Returns the first,
+ * and how many bytes the two take.
+ */
 DECODER __u64 coreclr_bounds_size(__u64 word, __u64 *ret_skip)
 {
     __u64 at = 0, size = coreclr_nibbles(word, &at);

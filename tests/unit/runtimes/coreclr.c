@@ -1,5 +1,5 @@
 /* The parsers of what an assembly holds. The end-to-end tests compare them with the runtime. */
-#include "runtimes/coreclr/image.h"
+#include "runtimes/coreclr/bounds.h"
 #include "runtimes/coreclr/metadata.h"
 #include "tests/unit/unit.h"
 

@@ -1,25 +1,31 @@
+/*
+ * What the files of the CoreCLR runtime share. Each process has one `struct clr`, which its
+ * instance owns, and which owns the modules. Modules share equal metadata, across processes.
+ */
 #pragma once
 
 #include "arch/arch.h"
 #include "runtimes/runtime.h"
 
 #include "bpf/runtimes/coreclr/method.h"
-#include "runtimes/coreclr/image.h"
+#include "runtimes/coreclr/machine.h"
 #include "runtimes/coreclr/metadata.h"
 
+/* A loaded assembly. */
 struct module {
     struct coreclr_module_id id;
     uint64_t base, size;
     bool mapped, optimized;
     char *name;
 
-    /* Where else its image is, for when it has left the target's memory. */
+    /* Other sources of its image, for when it has left the target's memory. */
     struct buffer copy;
     char *path;
     uint64_t inode, file_offset;
     uint32_t device;
 
-    bool tried, announced; /* to read it; the code that has no events */
+    bool tried;     /* reading its metadata has been attempted */
+    bool announced; /* its code that has no events has been named */
     struct image image;
     struct shared_metadata *shared;
     const struct metadata *metadata; /* NULL if it cannot be had */
@@ -31,7 +37,7 @@ struct code_range {
 
 #define IMAGE_LINE_SIZE 512
 
-/* A piece of a module's image, as it was read from the target. */
+/* A cached piece of a module's image, as it was read from the target. */
 struct image_line {
     struct coreclr_module_id module;
     uint64_t start;
@@ -42,15 +48,25 @@ struct image_line {
 struct clr {
     struct instance *instance;
     const struct coreclr_layout *layout;
-    VECTOR(struct module *) modules; /* oldest first */
-    size_t module_bytes;
-    VECTOR(struct code_range) blocks;  /* of stubs, named as a whole */
-    VECTOR(struct code_range) scanned; /* of the code heaps, for such blocks */
+    VECTOR(struct module *) modules;   /* oldest first */
+    size_t module_bytes;               /* of their copies and metadata */
+    VECTOR(struct code_range) blocks;  /* blocks of stubs that are named as a whole */
+    VECTOR(struct code_range) scanned; /* how far each heap was searched for such blocks */
     uint64_t next_scan;
     struct image_line lines[251];
 };
 
-/* layout.c */
+/* The functions of `struct runtime`: inspect.c, decode.c, rundown.c, state.c and load.c. */
+int coreclr_inspect(struct elf_file *file, struct build *build);
+void coreclr_decode(struct instance *instance, const struct event *event, struct sink *sink);
+int coreclr_rundown(struct instance *instance, struct sink *sink);
+void coreclr_release(struct instance *instance);
+void coreclr_spell_without_tier(const struct symbol *symbol, struct buffer *name);
+
+/* state.c: the instance's state, which is made on first use. */
+struct clr *clr_of(struct instance *instance);
+
+/* layout.c: fills in the build's version and layout. Returns as inspect() does. */
 int coreclr_read_layout(struct elf_file *file, struct build *build);
 
 /* modules.c. A module stays valid until the next modules_add() or modules_trim(). */
@@ -58,34 +74,32 @@ void modules_add(struct clr *clr, const struct coreclr_module *seen);
 void modules_add_bytes(struct clr *clr, const struct coreclr_module_bytes *chunk, size_t size);
 void modules_trim(struct clr *clr);
 void modules_free(struct clr *clr);
-/* NULL if it was not announced and is gone. */
+/* NULL if no event told of it, and the target no longer has it. */
 struct module *modules_find(struct clr *clr, struct coreclr_module_id id);
 /* Fills in the size and the bounds of a precompiled method. Returns the module with its code. */
 struct module *modules_measure(struct clr *clr, struct coreclr_method *method);
 /* Where the precompiled code of a row of the MethodDef table begins, or 0. */
 uint64_t modules_entry(struct clr *clr, const struct module *module, uint32_t row);
 
-/* name.c */
+/* name.c: the caller owns the name, which has no NUL. `module` is that of the method's type. */
+struct buffer coreclr_spell_method(struct clr *clr, const struct coreclr_method *method,
+                                   const struct module *module);
+
+/* load.c: names the method's code, or counts it as skipped. */
 void coreclr_load(struct clr *clr, struct coreclr_method *method, struct sink *sink);
-void coreclr_spell_without_tier(const struct symbol *symbol, struct buffer *name);
 
 /* stubs.c */
-enum stub_page {
-    PAGE_COUNTING,
-    PAGE_FIXUP,
-    PAGE_PRECODE,
-    PAGE_KINDS
-};
-int stubs_probe_pages(struct elf_file *file, struct build *build);
 void stubs_decode(struct clr *clr, const struct event *event, struct sink *sink);
 void stubs_load_block(struct clr *clr, uint64_t start, uint64_t size, const char *kind,
                       struct sink *sink);
-/* A block in a code heap, whose header is a small number. */
+/* Names a block in a code heap. In place of a header it has its kind, up to STUB_HEADER_MAX. */
 void stubs_load_fragment(struct clr *clr, uint64_t start, uint64_t room, uint64_t header,
                          struct sink *sink);
 void stubs_forget_blocks(struct clr *clr, uint64_t start, uint64_t size);
-/* Names the executable memory that no code heap holds, or only the write barriers. */
+/* Names the write barriers, and with `all` the other executable memory outside the code heaps. */
 void stubs_walk_mappings(struct clr *clr, bool all, struct sink *sink);
+/* .NET 8 and 9 do not report the blocks of helpers for precompiled code: looks for new ones. */
+void stubs_scan_heaps(struct clr *clr, struct sink *sink);
 
 /* heaps.c */
 struct range_section {
@@ -96,19 +110,16 @@ struct range_section {
 
 typedef VECTOR(struct range_section) section_list;
 
+#define SECTIONS_MAX 16384
 #define STUB_HEADER_MAX 15
 
 int heaps_list_sections(struct clr *clr, section_list *sections);
-/* The starts of all in a code heap from `from` on, in order, and then the heap's end. */
+/* Appends where each piece of code in a heap begins, from `from` on, and then the heap's end. */
 int heaps_list_starts(struct clr *clr, const struct range_section *section, uint64_t from,
                       address_list *starts);
 bool heaps_has_start(struct clr *clr, const struct range_section *section, uint64_t start);
-/* .NET 8 and 9 do not report the blocks of helpers for precompiled code: looks for new ones. */
-void heaps_scan_for_stubs(struct clr *clr, struct sink *sink);
 
-/* rundown.c */
-int coreclr_rundown(struct clr *clr, struct sink *sink);
-
+/* The pointer at an address in the target, or 0. */
 static inline uint64_t clr_follow(struct clr *clr, uint64_t address)
 {
     return coreclr_follow(clr->instance->target, address);

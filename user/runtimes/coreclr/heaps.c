@@ -1,5 +1,8 @@
-/* The runtime's map of its code ranges, and the nibble maps that say where code begins in them. */
-#include "base/clock.h"
+/*
+ * Reads the runtime's index of its code. A tree of five levels leads to the RangeSections, each a
+ * code heap or an image. A heap's "nibble map" has four bits for each bucket of 32 bytes, which say
+ * whether and where a piece of code begins in it.
+ */
 #include "runtimes/coreclr/coreclr.h"
 
 #define LEVELS 5
@@ -7,27 +10,23 @@
 #define COLLECTIBLE_BIT 1UL /* in the map's pointers */
 #define VISITS_MAX (1024 * KIB)
 #define FRAGMENTS_MAX 256 /* in one entry, which covers 128 KB */
-#define SECTIONS_MAX 16384
 #define HEAP_SIZE_MAX (1024 * MIB)
 #define BUCKET_SIZE 32UL
 #define BUCKETS_PER_WORD 8
 #define CODE_ALIGNMENT 4UL
-#define STARTS_PER_BUCKET 8 /* from .NET 10 a word that ends in a higher nibble is a pointer */
-#define SCAN_PERIOD (5 * MILLISECOND)
+/* From .NET 10, a word whose last nibble is above this points back to a long method's start. */
+#define STARTS_PER_BUCKET 8
 
 enum {
     SECTION_COLLECTIBLE = 1,
     SECTION_CODE_HEAP = 2,
     SECTION_RANGE_LIST = 4
 };
-enum {
-    HEADER_DYNAMIC_HELPER = 3
-};
 
 struct search {
     struct clr *clr;
     section_list *sections;
-    uint64_t last; /* a section has a fragment in each entry that it touches */
+    uint64_t last; /* the section last visited; it recurs in each entry that it touches */
     size_t visits;
 };
 
@@ -88,7 +87,7 @@ static int visit_level(struct search *search, uint64_t address, unsigned level)
 
 int heaps_list_sections(struct clr *clr, section_list *sections)
 {
-    uint64_t map; /* the table's first entry, which is null until the runtime starts */
+    uint64_t map; /* the first entry of g_dacTable, which is null until the runtime starts */
 
     if (PEEK(clr->instance->target, clr->instance->bias + clr->layout->g_dacTable, map))
         return -EFAULT;
@@ -140,46 +139,4 @@ bool heaps_has_start(struct clr *clr, const struct range_section *section, uint6
     AUTO_VECTOR address_list starts = {};
 
     return list_starts(clr, section, start, start + 1, &starts) == 0 && starts.count > 1;
-}
-
-static struct code_range *progress_in(struct clr *clr, uint64_t heap_start)
-{
-    VECTOR_FOREACH (range, &clr->scanned)
-        if (range->start == heap_start)
-            return range;
-    return clr->scanned.count < SECTIONS_MAX
-               ? VECTOR_PUSH(&clr->scanned, (struct code_range){heap_start, heap_start})
-               : NULL;
-}
-
-void heaps_scan_for_stubs(struct clr *clr, struct sink *sink)
-{
-    AUTO_VECTOR section_list sections = {};
-    uint64_t began = clock_now();
-
-    /* A scan covers the events that are waiting behind this one too. */
-    if (sink->time < clr->next_scan)
-        return;
-    if (!clr->next_scan)
-        stubs_walk_mappings(clr, false, sink);
-    heaps_list_sections(clr, &sections);
-    /* Only heaps that never free: what is found there now was nothing else at the event's time. */
-    VECTOR_FOREACH (section, &sections) {
-        struct code_range *done =
-            section->heap && !section->collectible ? progress_in(clr, section->range.start) : NULL;
-        AUTO_VECTOR address_list starts = {};
-
-        if (!done || heaps_list_starts(clr, section, done->end, &starts) < 0)
-            continue;
-        for (size_t i = 0; i + 1 < starts.count; i++) {
-            uint64_t start = starts.items[i],
-                     header = coreclr_code_header(clr->instance->target, start);
-
-            if (header == HEADER_DYNAMIC_HELPER)
-                stubs_load_fragment(clr, start, starts.items[i + 1] - start, header, sink);
-            done->end = start + 1;
-        }
-    }
-    /* So that a process with very many heaps spends a tenth of a worker at most. */
-    clr->next_scan = began + MAX(SCAN_PERIOD, 10 * (clock_now() - began));
 }

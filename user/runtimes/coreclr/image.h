@@ -1,15 +1,16 @@
 /*
- * An assembly's PE image: its metadata, and its ReadyToRun code if it has any. All of it comes
- * through one callback, and is untrusted.
+ * The headers of an assembly's PE image, which say where its metadata and its precompiled
+ * (ReadyToRun) code are. All bytes come through the caller's callback, and are untrusted. A parsed
+ * image holds no pointer, and needs no freeing.
  */
 #pragma once
 
-#include "symbols/symbol_detail.h"
+#include "base/memory.h"
 
 #define IMAGE_SECTIONS_MAX 16
 
 struct image_source {
-    /* Offsets are those of the file, or relative addresses if `mapped`. All of it or an error. */
+    /* Reads all `size` bytes or fails. `offset` is in the file, or from the base if `mapped`. */
     int (*read)(struct image_source *source, uint64_t offset, void *ret, size_t size);
     bool mapped;
 };
@@ -29,20 +30,9 @@ struct image {
 
 /* -EUCLEAN unless it is a PE image. */
 int image_parse(struct image_source *source, struct image *ret);
+/* Reads at an address that is relative to the image's base. */
 int image_read(const struct image *image, struct image_source *source, uint64_t address, void *ret,
                size_t size);
 
-/*
- * The size of the precompiled method that begins at a relative address, with its funclets; 0 if
- * none does. `*ret_debug_info` is the address of its debug information, or 0.
- */
-uint32_t image_method(const struct image *image, struct image_source *source, unsigned version,
-                      uint32_t address, uint32_t *ret_debug_info);
-
-/* Where the precompiled code of a row of the MethodDef table begins, or 0. */
-uint32_t image_entry(const struct image *image, struct image_source *source, uint32_t row);
-
-/* These two formats serve code from the JIT as well. `version` is the runtime's. */
-uint32_t gc_info_code_size(uint64_t first_word, unsigned version);
-/* Appends the stretches of a method's code that have an IL offset; none if `bounds` is damaged. */
-void bounds_decode(struct cursor bounds, unsigned version, uint32_t code_size, span_list *spans);
+#define IMAGE_READ(image, source, address, object) \
+    image_read(image, source, address, &(object), sizeof(object))

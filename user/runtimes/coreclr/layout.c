@@ -1,6 +1,6 @@
 /*
- * .NET 9 and 10 publish many offsets in their data contract, which is taken where it has them. The
- * rest, and all of .NET 8's, come from the tables here.
+ * Finds a file's version and the offsets of its structures. .NET 9 and 10 publish many offsets in a
+ * JSON text, their "data contract". The rest, and all of .NET 8's, are built in: see machine.h.
  */
 #include <jansson.h>
 
@@ -20,69 +20,6 @@ struct contract_descriptor {
     uint32_t flags, size;
     uint64_t text;
 };
-
-static const struct coreclr_layout first = {
-    .MethodDesc = {.Flags3AndTokenRemainder = 0, .ChunkIndex = 2, .Flags = 6, .size = 8},
-    .InstantiatedMethodDesc = {.size = 32},
-    .MethodDescChunk = {.MethodTable = 0, .FlagsAndTokenRange = 18, .size = 24},
-    .StoredSigMethodDesc = {.Sig = 8, .cSig = 16},
-    .DynamicMethodDesc = {.MethodName = 24},
-    .MethodTable = {.MTFlags = 0,
-                    .BaseSize = 4,
-                    .MTFlags2 = 8,
-                    .NumVirtuals = 12,
-                    .Module = 24,
-                    .EEClassOrCanonMT = 40,
-                    .PerInstInfo = 48,
-                    .size = 64},
-    .GenericsDictInfo = {.NumDicts = 4, .NumTypeArgs = 6, .size = 8},
-    .ParamTypeDesc = {.TypeArg = 16},
-    .Module = {.LoaderAllocator = 248,
-               .m_pSimpleName = 264,
-               .PEAssembly = 272,
-               .Flags = 280,
-               .ReadyToRunInfo = 1152},
-    .LoaderAllocator = {.m_nLoaderAllocator = 2136, .m_callCountingManager = 2344},
-    .PEAssembly = {.PEImage = 8},
-    .PEImage = {.m_path = 16, .LoadedImageLayout = 120},
-    .PEImageLayout = {.Base = 8, .Size = 16, .Flags = 20},
-    .PrepareCodeConfig = {.m_nativeCodeVersion = 16,
-                          .m_jitSwitchedToMinOpt = 57,
-                          .m_jitSwitchedToOptimized = 58},
-    .NativeCodeVersionNode = {.NativeCode = 0, .MethodDesc = 8, .Next = 24, .m_optTier = 36},
-    .MethodDescVersioningState = {.m_pMethodDesc = 0, .NativeCodeVersionNode = 16},
-    .AppDomain = {.m_pTheAppDomain = 21 * 8, .m_methodDescVersioningStateMap = 2520},
-    .CallCountingInfo = {.m_codeVersion = 0, .m_stage = 26},
-    .RealCodeHeader = {.DebugInfo = 0, .GCInfo = 16, .MethodDesc = 24},
-    .PatchpointInfo = {.m_numberOfLocals = 8, .size = 32},
-    .RangeSectionFragment = {.Next = 0, .RangeSection = 24},
-    .RangeSection =
-        {.RangeBegin = 0, .RangeEndOpen = 8, .Flags = 16, .R2RModule = 32, .HeapList = 40},
-    .CodeHeapListNode = {.EndAddress = 24, .MapBase = 32, .HeaderMap = 40},
-    .ReadyToRunInfo = {.CompositeInfo = 40, .EntryPointToMethodDescMap = 432},
-    .HashMap = {.Buckets = 16},
-};
-
-#define SET(layout, type, ...) ((layout)->type = (typeof((layout)->type)){__VA_ARGS__})
-
-static void apply_changes(struct coreclr_layout *layout)
-{
-    if (layout->version >= 9) {
-        layout->MethodDesc.CodeData = 8;
-        layout->MethodDesc.size = 16;
-        SET(layout, InstantiatedMethodDesc, .size = 40);
-        SET(layout, StoredSigMethodDesc, .Sig = 16, .cSig = 24);
-        SET(layout, DynamicMethodDesc, .MethodName = 32);
-        SET(layout, Module, .LoaderAllocator = 248, .m_pSimpleName = 264, .PEAssembly = 280,
-            .Flags = 296, .ReadyToRunInfo = 984);
-        SET(layout, LoaderAllocator, .m_nLoaderAllocator = 2456, .m_callCountingManager = 2664);
-    }
-    if (layout->version >= 10) {
-        SET(layout, Module, .m_pSimpleName = 192);
-        SET(layout, LoaderAllocator, .m_nLoaderAllocator = 1856, .m_callCountingManager = 1992);
-        SET(layout, PatchpointInfo, .m_numberOfLocals = 16, .size = 40);
-    }
-}
 
 #define FIELD(since, type, field)                                         \
     {                                                                     \
@@ -200,13 +137,11 @@ int coreclr_read_layout(struct elf_file *file, struct build *build)
 
     if (elf_file_symbol(file, "g_dacTable", &table) < 0)
         return -ENOENT;
-    *layout = first;
+    coreclr_builtin_layout(read_version(file, &build->version), layout);
     layout->g_dacTable = table.address;
-    layout->version = read_version(file, &build->version);
     if (layout->version < 8 || layout->version > 10)
         return refuse(&build->refusal, -ENOTSUP,
                       "CoreCLR %s is not supported; supported: .NET 8, 9 and 10",
                       layout->version ? build->version.text : "without a version");
-    apply_changes(layout);
     return apply_contract(file, layout, &build->refusal);
 }

@@ -1,6 +1,6 @@
 /*
  * ECMA-335 metadata, and names spelled from it as CoreCLR spells them. It reads nothing but the
- * bytes that it is given, which may be any bytes at all.
+ * bytes that it is given, which are untrusted, and which stay the caller's.
  */
 #pragma once
 
@@ -68,7 +68,9 @@ bool metadata_type_has_method(const struct metadata *metadata, uint32_t type, ui
 /* A compressed unsigned integer. */
 uint32_t metadata_number(struct cursor *cursor);
 
-/* A name in the making. Its length and the work spent on it are bounded. */
+/*
+ * A name that is being built. Its length and the work on it are bounded. The caller frees `text`.
+ */
 struct spelling {
     struct buffer text;
     unsigned depth, steps;

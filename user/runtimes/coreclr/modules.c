@@ -1,6 +1,7 @@
 /*
- * A process's modules. An image is read from the copy that BPF sent, or else from the target's
- * memory, or else, once the module or the process is gone, from the very file that it had mapped.
+ * Keeps a process's modules (its loaded assemblies) and their metadata. An image is read from the
+ * copy that BPF sent, or else from the target's memory, or else, once the module or the process is
+ * gone, from the very file that it had mapped.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 
 #include "base/io.h"
 #include "runtimes/coreclr/coreclr.h"
+#include "runtimes/coreclr/ready_to_run.h"
 
 #define MODULES_MAX 4096
 #define METADATA_SIZE_MAX (64 * MIB)
@@ -28,7 +30,10 @@ static LIST_HEAD(, shared_metadata) all_metadata;
 static size_t all_bytes;
 static pthread_mutex_t metadata_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Takes `fresh`. NULL if there is no room. */
+/*
+ * Takes ownership of `fresh`, and returns a reference to it or to its equal; NULL if memory is
+ * short.
+ */
 static struct shared_metadata *metadata_share(struct shared_metadata *fresh)
 {
     struct shared_metadata *shared;
@@ -150,7 +155,7 @@ static bool reader_open(struct reader *reader, struct clr *clr, const struct mod
     return reader->fd >= 0;
 }
 
-/* Whether all that was read was the module's. */
+/* Whether the module is still loaded, so that what was read from memory was its image. */
 static bool reader_held(struct reader *reader)
 {
     return reader->origin != FROM_MEMORY || is_loaded(reader->clr, reader->module->id);
@@ -343,8 +348,8 @@ static bool measure(struct clr *clr, const struct module *module, enum origin or
 
     if (!reader_open(&reader, clr, module, origin))
         return false;
-    method->head.size = image_method(image, &reader.source, clr->layout->version,
-                                     method->head.start - module->base, &debug_info);
+    method->head.size = ready_to_run_method(image, &reader.source, clr->layout->version,
+                                            method->head.start - module->base, &debug_info);
     if (debug_info && image_read(image, &reader.source, debug_info, &word, sizeof(word)) == 0) {
         uint64_t size = coreclr_bounds_size(word, &skip);
 
@@ -390,7 +395,7 @@ uint64_t modules_entry(struct clr *clr, const struct module *module, uint32_t ro
         if (!reader_open(&reader, clr, module, origin))
             continue;
 
-        uint32_t address = image_entry(&module->image, &reader.source, row);
+        uint32_t address = ready_to_run_entry(&module->image, &reader.source, row);
 
         if (reader_held(&reader))
             return address ? module->base + address : 0;

@@ -16,7 +16,10 @@ struct hash_table {
     uint32_t size;
 };
 
-/* Of its HashMap. The first key of the first bucket is the number of buckets after it. */
+/*
+ * A bucket of the runtime's HashMap. The first key of the first bucket is the number of buckets
+ * after it.
+ */
 struct bucket {
     uint64_t keys[SLOTS_PER_BUCKET], values[SLOTS_PER_BUCKET];
 };
@@ -33,7 +36,7 @@ struct walk {
     const struct coreclr_layout *layout;
     struct sink *sink;
     pair_list states;    /* .NET 8 keeps methods' versions in a table, and not in the methods */
-    pair_list uncounted; /* methods whose first version is their last, being optimized */
+    pair_list uncounted; /* tiered methods that were optimized at once, and stay so */
     bool uncounted_read;
     unsigned state_reads;
     uint64_t began;
@@ -87,7 +90,7 @@ static void read_states(struct walk *walk)
     VECTOR_SORT(&walk->states, compare_pairs);
 }
 
-/* The table grows, and is replaced, while methods are promoted. */
+/* A miss re-reads the table, which grows and is replaced as methods move up a tier. */
 static uint64_t find_state(struct walk *walk, uint64_t desc)
 {
     if (!value_for(&walk->states, desc) && walk->state_reads++ < STATE_READS_MAX)
@@ -95,7 +98,11 @@ static uint64_t find_state(struct walk *walk, uint64_t desc)
     return value_for(&walk->states, desc);
 }
 
-/* Collectible methods are not tiered, so any tiered method leads to the one table that there is. */
+/*
+ * Lists the methods whose calls are not counted. Each loader allocator has such a table, but
+ * collectible methods are not tiered, so the module of any tiered method leads to the only one in
+ * use.
+ */
 static void read_uncounted(struct walk *walk, uint64_t module)
 {
     const struct coreclr_layout *layout = walk->layout;
@@ -119,7 +126,7 @@ static void read_uncounted(struct walk *walk, uint64_t module)
     walk->uncounted_read = true;
 }
 
-/* Its slot comes after the MethodDesc and its other optional parts. */
+/* The address of a method's first code. Its slot follows the MethodDesc and its optional parts. */
 static uint64_t first_version(struct walk *walk, const struct coreclr_method_head *head)
 {
     bool instantiated = (head->flags & METHOD_CLASSIFICATION) == METHOD_INSTANTIATED;
@@ -177,7 +184,7 @@ static bool read_method(struct walk *walk, uint64_t desc, uint64_t start)
     return true;
 }
 
-/* A freed dynamic method keeps its header, and leaves only the nibble map. */
+/* A freed dynamic method keeps its header, so only the nibble map shows that it is gone. */
 static bool still_begins(struct walk *walk, const struct range_section *section, uint64_t start)
 {
     return !section->collectible || heaps_has_start(walk->clr, section, start);
@@ -204,10 +211,12 @@ static void visit_code(struct walk *walk, const struct range_section *section, u
 
     if (!read_method(walk, desc, start))
         return;
-    head->size = gc_info_code_size(
+    head->size = coreclr_code_size(
         clr_follow(clr, clr_follow(clr, header + layout->RealCodeHeader.GCInfo)), layout->version);
     head->tier = find_tier(walk);
-    /* Then it is likely to be new, and its event, which knows the tier, has the last word. */
+    /*
+     * Such code is probably new. Backdate the record, so that its event, which has the tier, wins.
+     */
     if (head->tier == TIER_UNKNOWN)
         walk->sink->time = walk->began;
     coreclr_read_bounds(walk->target, layout, &walk->method);
@@ -262,7 +271,7 @@ static int walk_image(struct walk *walk, const struct range_section *section)
         uint64_t start = bucket->keys[i % SLOTS_PER_BUCKET];
 
         sink_stamp(walk->sink);
-        /* A pointer is stored halved, below a flag. */
+        /* A value is a pointer shifted right by one bit, with a flag in the top bit. */
         if (start >= section->range.start && start < section->range.end &&
             read_method(walk, bucket->values[i % SLOTS_PER_BUCKET] << 1, start)) {
             walk->method.head.tier = TIER_PRECOMPILED;
@@ -272,8 +281,9 @@ static int walk_image(struct walk *walk, const struct range_section *section)
     return 0;
 }
 
-int coreclr_rundown(struct clr *clr, struct sink *sink)
+int coreclr_rundown(struct instance *instance, struct sink *sink)
 {
+    struct clr *clr = clr_of(instance);
     AUTO_FREE struct walk *walk = NEW(struct walk);
     AUTO_VECTOR section_list sections = {};
     int r = heaps_list_sections(clr, &sections);

@@ -1,64 +1,33 @@
 /*
- * Stubs. Most are a few bytes in a block of their kind, and are named by that block, as .NET 10
- * names them. A stub that the runtime reports inside a block is dropped, since it would evict the
- * name of all its neighbours.
+ * Names the runtime's stubs. Most are a few bytes in a block of their kind, and take the name of
+ * that block, as in .NET 10. A stub that the runtime reports inside a block is dropped, since it
+ * would evict the name of all its neighbours.
  */
+#include "base/clock.h"
 #include "base/text.h"
-#include "binary/stripped.h"
 #include "runtimes/coreclr/coreclr.h"
 
 #define BLOCKS_MAX 4096
 #define FRAGMENT_BLOCK_SIZE 1024UL
+#define HEADER_DYNAMIC_HELPER 3
+#define SCAN_PERIOD (5 * MILLISECOND)
 #define BLOCK_TYPE "ReportStubBlock"
 #define DOUBLE_MAPPER "/memfd:doublemapper"
 
 static const struct code_class stub_class = {"coreclr", "", KIND_STUB};
 
-/* Each page of these repeats one piece of code, whose data lies a fixed 16 KiB further on. */
-static const struct page {
-    const char *kind;
-    uint8_t code[9];
-} pages[PAGE_KINDS] = {
-    [PAGE_COUNTING] = {"CallCountingStub", {0x48, 0x8b, 0x05, 0xf9, 0x3f, 0x00, 0x00, 0x66, 0xff}},
-    [PAGE_FIXUP] = {"FixupPrecode", {0xff, 0x25, 0xfa, 0x3f, 0x00, 0x00, 0x4c, 0x8b, 0x15}},
-    [PAGE_PRECODE] = {"StubPrecode", {0x4c, 0x8b, 0x15, 0xf9, 0x3f, 0x00, 0x00, 0xff, 0x25}},
+static const char *const page_kinds[PAGE_KINDS] = {
+    [PAGE_COUNTING] = "CallCountingStub",
+    [PAGE_FIXUP] = "FixupPrecode",
+    [PAGE_PRECODE] = "StubPrecode",
 };
 
-/* By the number in their header. */
+/* The kinds of stub block in a code heap, by the number that stands in place of their header. */
 static const char *const fragment_kinds[STUB_HEADER_MAX + 1] = {
-    [1] = "JumpStub",  [3] = "DynamicHelper", [6] = "VSD_DispatchStub",
-    "VSD_ResolveStub", "VSD_LookupStub",      "VSD_VTableStub",
+    [1] = "JumpStub",         [HEADER_DYNAMIC_HELPER] = "DynamicHelper",
+    [6] = "VSD_DispatchStub", "VSD_ResolveStub",
+    "VSD_LookupStub",         "VSD_VTableStub",
 };
-
-/*
- * The functions that fill such pages differ only in their template. That of the counting stubs
- * has no other user, so its size tells the other two from the functions that compare with theirs.
- * One that is not found leaves its stubs unnamed, and nothing worse.
- */
-int stubs_probe_pages(struct elf_file *file, struct build *build)
-{
-    struct elf_symbol model;
-
-    if (stripped_find_function(file, pages[PAGE_COUNTING].code, sizeof(pages[0].code), &model) < 0)
-        return 0;
-
-    int r = build_probe_entry(build, file, &model, CORECLR_COUNTING_PAGE);
-
-    for (enum stub_page page = PAGE_FIXUP; r == 0 && page < PAGE_KINDS; page++) {
-        AUTO_VECTOR function_list users = {};
-        const struct elf_symbol *found = NULL;
-        size_t alike = 0;
-
-        if (stripped_users_of_bytes(file, pages[page].code, sizeof(pages[page].code), &users) < 0)
-            continue;
-        VECTOR_FOREACH (user, &users)
-            if (user->size == model.size && alike++ == 0)
-                found = user;
-        if (alike == 1)
-            r = build_probe_entry(build, file, found, CORECLR_COUNTING_PAGE + page);
-    }
-    return r;
-}
 
 static void load(uint64_t start, uint64_t size, const char *type, const char *owner,
                  struct sink *sink)
@@ -121,36 +90,38 @@ void stubs_decode(struct clr *clr, const struct event *event, struct sink *sink)
         return;
     memcpy(&stub, event->payload, sizeof(stub));
     if (event->site != CORECLR_STUB) {
-        /* .NET 10 reports the range that its precode pages come from, unless that was long ago. */
+        /*
+         * .NET 10 has reported a block around each precode page, unless that was before the probes.
+         */
         if (clr->layout->version < 10 || event->site == CORECLR_COUNTING_PAGE ||
             !is_in_block(clr, stub.start, stub.size))
             stubs_load_block(clr, stub.start, stub.size,
-                             pages[event->site - CORECLR_COUNTING_PAGE].kind, sink);
+                             page_kinds[event->site - CORECLR_COUNTING_PAGE], sink);
         return;
     }
 
     const char *type = text_of(clr, stub.type, sizeof(stub.type), stub.type_address);
     const char *owner = text_of(clr, stub.owner, sizeof(stub.owner), stub.owner_address);
 
-    /* These are reported at the passing alias through which they are written. */
+    /* The runtime reports these at the temporary writable mapping, and not where they run. */
     if (text_equal(owner, "DynamicHelper") && !text_equal(type, BLOCK_TYPE))
         return;
+    /* Only the start is looked up, since .NET 8 gives one size for precodes in several pages. */
     if (text_equal(type, BLOCK_TYPE))
         stubs_load_block(clr, stub.start, stub.size, owner, sink);
-    else if (!is_in_block(clr, stub.start,
-                          1)) /* .NET 8 gives one size for precodes of several pages */
+    else if (!is_in_block(clr, stub.start, 1))
         load(stub.start, stub.size, type, owner, sink);
 }
 
 static const char *kind_of_mapping(struct clr *clr, const struct mapping *mapping)
 {
-    uint8_t code[sizeof(pages[0].code)];
+    uint8_t code[STUB_TEMPLATE_SIZE];
 
     if (PEEK(clr->instance->target, mapping->start, code))
         return NULL;
-    for (const struct page *page = pages; page < pages + PAGE_KINDS; page++)
-        if (memcmp(code, page->code, sizeof(code)) == 0)
-            return page->kind;
+    for (enum stub_page page = 0; page < PAGE_KINDS; page++)
+        if (memcmp(code, coreclr_stub_templates[page], sizeof(code)) == 0)
+            return page_kinds[page];
     /* Anonymous memory could be another compiler's. */
     return mapping->path[0] ? "Unknown" : NULL;
 }
@@ -170,7 +141,7 @@ void stubs_walk_mappings(struct clr *clr, bool all, struct sink *sink)
     AUTO_VECTOR section_list sections = {};
     struct target *target = clr->instance->target;
 
-    /* In this order, so that each heap among the mappings is among the sections. */
+    /* Mappings are read first, so that a heap made meanwhile is not mistaken for stubs. */
     if (target_mappings(target, &mappings) < 0 || (all && heaps_list_sections(clr, &sections) < 0))
         return;
     VECTOR_FOREACH (mapping, &mappings) {
@@ -188,4 +159,46 @@ void stubs_walk_mappings(struct clr *clr, bool all, struct sink *sink)
                  !touches_heap(&sections, mapping) && (kind = kind_of_mapping(clr, mapping)))
             stubs_load_block(clr, mapping->start, size, kind, sink);
     }
+}
+
+static struct code_range *progress_in(struct clr *clr, uint64_t heap_start)
+{
+    VECTOR_FOREACH (range, &clr->scanned)
+        if (range->start == heap_start)
+            return range;
+    return clr->scanned.count < SECTIONS_MAX
+               ? VECTOR_PUSH(&clr->scanned, (struct code_range){heap_start, heap_start})
+               : NULL;
+}
+
+void stubs_scan_heaps(struct clr *clr, struct sink *sink)
+{
+    AUTO_VECTOR section_list sections = {};
+    uint64_t began = clock_now();
+
+    /* A scan covers the events that are waiting behind this one too. */
+    if (sink->time < clr->next_scan)
+        return;
+    if (!clr->next_scan)
+        stubs_walk_mappings(clr, false, sink);
+    heaps_list_sections(clr, &sections);
+    /* Only in heaps that never free code is what is there now also true of the event's time. */
+    VECTOR_FOREACH (section, &sections) {
+        struct code_range *done =
+            section->heap && !section->collectible ? progress_in(clr, section->range.start) : NULL;
+        AUTO_VECTOR address_list starts = {};
+
+        if (!done || heaps_list_starts(clr, section, done->end, &starts) < 0)
+            continue;
+        for (size_t i = 0; i + 1 < starts.count; i++) {
+            uint64_t start = starts.items[i],
+                     header = coreclr_code_header(clr->instance->target, start);
+
+            if (header == HEADER_DYNAMIC_HELPER)
+                stubs_load_fragment(clr, start, starts.items[i + 1] - start, header, sink);
+            done->end = start + 1;
+        }
+    }
+    /* Scans of a process with very many heaps may take a tenth of a worker's time at most. */
+    clr->next_scan = began + MAX(SCAN_PERIOD, 10 * (clock_now() - began));
 }

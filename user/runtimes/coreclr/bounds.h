@@ -1,0 +1,13 @@
+/*
+ * A method's "bounds": the runtime's packed table from offsets in machine code to offsets in IL.
+ * The JIT and ReadyToRun images use the same format. The bytes are untrusted.
+ */
+#pragma once
+
+#include "symbols/symbol_detail.h"
+
+/*
+ * Appends the stretches of a method's code that have an IL offset; none if `bounds` is damaged.
+ * `version` is the runtime's major version. The caller owns `spans`.
+ */
+void bounds_decode(struct cursor bounds, unsigned version, uint32_t code_size, span_list *spans);

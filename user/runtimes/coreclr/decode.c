@@ -1,0 +1,58 @@
+/* Unpacks the events of coreclr.bpf.c, and passes each to the file that deals with its kind. */
+#include "runtimes/coreclr/coreclr.h"
+
+static void unpack(struct cursor *payload, void *ret, size_t size, size_t room)
+{
+    const void *data = cursor_take(payload, size);
+
+    if (data && size <= room)
+        memcpy(ret, data, size);
+    else
+        payload->failed = true;
+}
+
+static void decode_method(struct clr *clr, const struct event *event, struct sink *sink)
+{
+    AUTO_FREE struct coreclr_method *method = xmalloc(sizeof(*method));
+    struct cursor payload = {(const char *)event->payload, event->size};
+    struct coreclr_method_head *head = &method->head;
+
+    *head = (struct coreclr_method_head){};
+    unpack(&payload, head, sizeof(*head), sizeof(*head));
+    unpack(&payload, method->types, head->type_count * sizeof(method->types[0]),
+           sizeof(method->types));
+    unpack(&payload, method->name, head->name_size, sizeof(method->name));
+    unpack(&payload, method->signature, head->signature_size, sizeof(method->signature));
+    unpack(&payload, method->bounds, head->bounds_size, sizeof(method->bounds));
+    if (clr->layout->version < 10)
+        stubs_scan_heaps(clr, sink);
+    if (payload.failed)
+        sink_skip(sink, head->start, head->size);
+    else
+        coreclr_load(clr, method, sink);
+}
+
+void coreclr_decode(struct instance *instance, const struct event *event, struct sink *sink)
+{
+    const size_t chunk_header = sizeof(struct coreclr_module_bytes);
+    struct clr *clr = clr_of(instance);
+
+    switch (event->site) {
+    case CORECLR_COMPILED:
+    case CORECLR_PRECOMPILED:
+        decode_method(clr, event, sink);
+        modules_trim(clr);
+        break;
+    case CORECLR_MODULE:
+        modules_trim(clr);
+        if (event->size == sizeof(struct coreclr_module))
+            modules_add(clr, (const void *)event->payload);
+        break;
+    case CORECLR_MODULE_BYTES:
+        if (event->size > chunk_header)
+            modules_add_bytes(clr, (const void *)event->payload, event->size - chunk_header);
+        break;
+    default:
+        stubs_decode(clr, event, sink);
+    }
+}

@@ -1,0 +1,90 @@
+/* Recognizes CoreCLR in a file, which is usually stripped, and finds the functions to probe. */
+#include <limits.h>
+
+#include "base/io.h"
+#include "binary/stripped.h"
+#include "runtimes/coreclr/coreclr.h"
+
+#define ADVICE                                                                                 \
+    "perf ignores maps for .NET's code, which lies in a memfd and in assemblies: use `jitsym " \
+    "record`, or `jitsym inject` after `perf record`; bpftrace and BCC read the map"
+
+static int refuse_hook(struct build *build, int error, const char *name)
+{
+    return refuse(&build->refusal, -ENOTSUP, "PerfMap::%s %s in this build of CoreCLR", name,
+                  error == -ENOENT ? "cannot be found" : "cannot be told from other functions");
+}
+
+static int probe_hooks(struct elf_file *file, struct build *build)
+{
+    struct elf_symbol stubs, precompiled, compiled = {};
+    AUTO_VECTOR function_list writers = {};
+    int r = stripped_find_function(file, LITERAL("stub<%d> %s<%s>"), &stubs);
+
+    if (r < 0)
+        return refuse_hook(build, r, "LogStubs");
+    r = stripped_find_function(file, LITERAL(u"[PreJIT]"), &precompiled);
+    if (r < 0)
+        return refuse_hook(build, r, "LogPreCompiledMethod");
+
+    /* This format has two users: LogStubs, which was found above, and LogJITCompiledMethod. */
+    r = stripped_users_of_bytes(file, LITERAL("%p %x %s\n"), &writers);
+    VECTOR_FOREACH (writer, &writers) {
+        if (writer->address != stubs.address) {
+            r = compiled.address ? -ENOTUNIQ : r;
+            compiled = *writer;
+        }
+    }
+    if (r < 0 || !compiled.address)
+        return refuse_hook(build, r ?: -ENOENT, "LogJITCompiledMethod");
+    return build_probe_entry(build, file, &compiled, CORECLR_COMPILED)
+               ?: build_probe_entry(build, file, &precompiled, CORECLR_PRECOMPILED)
+               ?: build_probe_entry(build, file, &stubs, CORECLR_STUB);
+}
+
+/*
+ * Probes the three GenerateCodePage() functions, which fill a page with copies of one stub. Each is
+ * found as a user of its stub's template. Only the template of the call-counting stub has a single
+ * user; of the others' users, the right one has the same size as that. If one is not found, its
+ * stubs merely stay unnamed.
+ */
+static int probe_stub_pages(struct elf_file *file, struct build *build)
+{
+    struct elf_symbol model;
+
+    if (stripped_find_function(file, coreclr_stub_templates[PAGE_COUNTING], STUB_TEMPLATE_SIZE,
+                               &model) < 0)
+        return 0;
+
+    int r = build_probe_entry(build, file, &model, CORECLR_COUNTING_PAGE);
+
+    for (enum stub_page page = PAGE_FIXUP; r == 0 && page < PAGE_KINDS; page++) {
+        AUTO_VECTOR function_list users = {};
+        const struct elf_symbol *found = NULL;
+        size_t alike = 0;
+
+        if (stripped_users_of_bytes(file, coreclr_stub_templates[page], STUB_TEMPLATE_SIZE,
+                                    &users) < 0)
+            continue;
+        VECTOR_FOREACH (user, &users)
+            if (user->size == model.size && alike++ == 0)
+                found = user;
+        if (alike == 1)
+            r = build_probe_entry(build, file, found, CORECLR_COUNTING_PAGE + page);
+    }
+    return r;
+}
+
+int coreclr_inspect(struct elf_file *file, struct build *build)
+{
+    char path[PATH_MAX] = "";
+    int r = coreclr_read_layout(file, build) ?: probe_hooks(file, build) ?: probe_stub_pages(file, build);
+
+    if (r < 0)
+        return r;
+    reason_set(&build->advice, ADVICE);
+    /* modules.c needs the path, since a single-file application holds its own assemblies. */
+    if (readlink(FD_PATH(elf_file_descriptor(file)), path, sizeof(path) - 1) > 0)
+        build->data = xstrdup(path);
+    return 0;
+}
