@@ -1,4 +1,7 @@
-/* Reading a CodeBlob, in BPF and in the daemon. */
+/*
+ * Copies a CodeBlob, the JVM's unit of generated code, and its names into the caller's struct. It
+ * is compiled into BPF for events, and into the daemon for rundowns.
+ */
 #pragma once
 
 #include "bpf/runtimes/peek.h"
@@ -9,11 +12,11 @@
 
 enum hotspot_site {
     HOTSPOT_COMMITTED, /* argument 0 is a finished blob */
-    HOTSPOT_RETURNED,  /* so is the result */
+    HOTSPOT_RETURNED,  /* the result is a finished blob */
     HOTSPOT_TRIMMED,   /* argument 0 is about to shrink to argument 1 bytes of code */
     HOTSPOT_FREED,
     HOTSPOT_FIRST_RUN,        /* argument 1 is a Method that is about to get its counters */
-    HOTSPOT_FIRST_RUN_JDK_11, /* argument 0 is */
+    HOTSPOT_FIRST_RUN_JDK_11, /* the same, in argument 0 */
 };
 
 /* Offsets under the JVM's own names, all taken from its VMStructs table. */
@@ -168,7 +171,7 @@ DECODER bool hotspot_text_is(const char *text, const char *word, unsigned size)
     return same;
 }
 
-/* Follows hotspot_read_range(), and sets `named` if it succeeds. */
+/* Call it after hotspot_read_range(). It sets `named` if it succeeds. */
 DECODER void hotspot_read_names(struct target *target, const struct hotspot_layout *layout,
                                 struct hotspot_blob *blob)
 {
@@ -181,7 +184,7 @@ DECODER void hotspot_read_names(struct target *target, const struct hotspot_layo
 
     if (length <= 0)
         return;
-    /* Only the name tells a blob's class in all releases. */
+    /* Its name is the only sign, in all releases alike, that a blob is a method. */
     if (hotspot_text_is(blob->text, "nmethod", sizeof("nmethod")) ||
         hotspot_text_is(blob->text, "native nmethod", sizeof("native nmethod"))) {
         /* _comp_level is an int in some releases, whose low byte comes first. */

@@ -1,4 +1,7 @@
-/* The parts of the HotSpot runtime. */
+/*
+ * What the files of the HotSpot runtime share. It keeps no state for a process: a blob, the JVM's
+ * unit of generated code, is read into the caller's `struct hotspot_blob` and becomes one record.
+ */
 #pragma once
 
 #include "bpf/runtimes/hotspot/blob.h"
@@ -13,13 +16,13 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
 /* name.c: appends the name as `jcmd Compiler.perfmap` spells it. -EINVAL if it is no method's. */
 int hotspot_spell(const struct hotspot_blob *blob, struct buffer *name);
 
-/* hotspot.c: loads a blob whose names have been read. */
+/* load.c: adds the record of a blob whose names have been read. */
 void hotspot_load(const struct hotspot_blob *blob, struct sink *sink);
 
-/* rundown.c */
+/* The functions of `struct runtime`, each in the file of its name. */
+int hotspot_inspect(struct elf_file *file, struct build *build);
+void hotspot_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int hotspot_rundown(struct instance *instance, struct sink *sink);
-/* classes.c */
-void hotspot_list_interpreted(struct instance *instance, struct sink *sink);
-
-/* unwind.c */
+void hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
+/* This one is in the file that is named for the architecture. */
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range);

@@ -1,4 +1,4 @@
-/* VMStructs: the tables of fields and types that every JVM exports for its debugger. */
+/* Reads the layout from VMStructs: the tables of fields and types that a JVM has for debuggers. */
 #include "arch/arch.h"
 #include "base/text.h"
 #include "runtimes/hotspot/hotspot.h"
@@ -123,7 +123,7 @@ static const struct fact *find(const fact_list *facts, const char *type, const c
     return NULL;
 }
 
-/* Fields move between classes from one release to another, so `types` lists all their homes. */
+/* Fields move between classes from one release to another, so `types` lists each class to try. */
 struct wanted {
     size_t member;
     const char *field;

@@ -1,9 +1,9 @@
 /*
  * Walks the code heaps. Stepping from one block's header to the next would derail when a compiler
  * thread splits or merges blocks meanwhile. The segment map has a zero for the first segment of
- * each block, so every block is found by itself, and a race costs only the block that changed,
- * whose own event follows. All that is found has the time at which the walk began, so such an event
- * has the last word, and pages can be cached.
+ * each block, so blocks are found independently, and a race loses only the block that changed,
+ * whose own event follows. Every record is dated at the start of the walk, so such an event
+ * overrides it. That also makes it safe to cache the target's pages.
  */
 #include "runtimes/hotspot/hotspot.h"
 

@@ -1,6 +1,7 @@
 /*
- * HotSpot's frames on x86-64. Compiled code uses rbp as any other register, but has frames of a
- * fixed size with the caller's rbp on top. The interpreter and most stubs keep a frame pointer.
+ * Unwinds HotSpot's frames on x86-64. Compiled code uses rbp as any other register, but has frames
+ * of a fixed size with the caller's rbp on top. The interpreter and most stubs keep a frame
+ * pointer.
  */
 #include "base/text.h"
 #include "runtimes/hotspot/hotspot.h"
@@ -14,7 +15,7 @@
 #define LAST_SP_OFFSET (2 * WORD)
 #define METHOD_OFFSET (3 * WORD)
 
-/* While the interpreter builds or takes down a frame. */
+/* Where the interpreter holds these two while it builds or takes down a frame. */
 #define REGISTER_RETURN_ADDRESS 0 /* rax */
 #define REGISTER_SENDER_SP 13     /* r13 */
 
@@ -33,6 +34,7 @@ static bool return_to_java(struct unwinding *unwinding, uint64_t slot, bool save
            unwinding->find(unwinding, address - 1) && unwinding_return(unwinding, slot, saved_fp);
 }
 
+/* For compiled methods, and the stubs that declare a frame size. */
 static bool leave_sized(struct unwinding *unwinding, const struct range *range)
 {
     uint64_t sp = unwinding->frame.registers[REGISTER_SP];
@@ -49,6 +51,7 @@ static bool leave_sized(struct unwinding *unwinding, const struct range *range)
     return false;
 }
 
+/* For the other stubs, which have no frame or keep a frame pointer. */
 static bool leave_unsized(struct unwinding *unwinding)
 {
     const uint64_t *registers = unwinding->frame.registers;
@@ -60,7 +63,7 @@ static bool leave_unsized(struct unwinding *unwinding)
     return unwinding_follow_frame_pointer(unwinding);
 }
 
-/* The frame at rbp has made a call, so the interpreter is between it and its callee. */
+/* Steps out of a frame that the interpreter is building or taking down: rbp is the caller's. */
 static bool leave_transition(struct unwinding *unwinding, const struct range *interpreter)
 {
     uint64_t *registers = unwinding->frame.registers, pc = registers[REGISTER_RETURN_ADDRESS];

@@ -21,7 +21,7 @@ static void visit_class(struct walk *walk, uint64_t class)
     int32_t helper;
     uint32_t count;
 
-    /* It is negative for the class of an array. */
+    /* Only a class with instances has methods; _layout_helper is negative for an array. */
     if (PEEK(target, class + layout->Klass._layout_helper, helper) || helper <= 0 ||
         PEEK(target, class + layout->InstanceKlass._methods, array) ||
         PEEK(target, array + layout->Array._length, count) || count > METHODS_MAX ||
@@ -36,7 +36,7 @@ static void visit_class(struct walk *walk, uint64_t class)
     }
 }
 
-void hotspot_list_interpreted(struct instance *instance, struct sink *sink)
+void hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
 {
     const struct hotspot_layout *layout = (const void *)instance->build->layout;
     AUTO_FREE struct walk *walk = NEW(struct walk);

@@ -1,0 +1,39 @@
+/* Recognizes a libjvm, and finds the functions to probe by their symbols. */
+#include "runtimes/hotspot/hotspot.h"
+
+/* Compiled methods pass through commit(). Most stubs do not, and are caught where they are made. */
+static const struct hook {
+    const char *symbol;
+    enum hotspot_site site;
+    bool required;
+} hooks[] = {
+    {"_ZN9CodeCache6commitEP8CodeBlob", HOTSPOT_COMMITTED, true},
+    {"_ZN9CodeCache4freeEP8CodeBlob", HOTSPOT_FREED, true},
+    {"_ZN9CodeCache16free_unused_tailEP8CodeBlobm", HOTSPOT_TRIMMED, false},
+    {"_ZN11RuntimeBlob14trace_new_stubEPS_PKcS2_", HOTSPOT_COMMITTED, false},
+    {"_ZN10BufferBlob6createEPKci", HOTSPOT_RETURNED, false},
+    {"_ZN10BufferBlob6createEPKcj", HOTSPOT_RETURNED, false},
+    {"_ZN10VtableBlob6createEPKci", HOTSPOT_RETURNED, false},
+    {"_ZN24MethodHandlesAdapterBlob6createEi", HOTSPOT_RETURNED, false},
+    {"_ZN6Method21build_method_countersEP6ThreadPS_", HOTSPOT_FIRST_RUN, false},
+    {"_ZN6Method21build_method_countersEPS_P6Thread", HOTSPOT_FIRST_RUN_JDK_11, false},
+};
+
+int hotspot_inspect(struct elf_file *file, struct build *build)
+{
+    struct elf_symbol table;
+    int r = elf_file_symbol(file, "gHotSpotVMStructs", &table);
+
+    for (const struct hook *hook = hooks; r == 0 && hook < hooks + ARRAY_SIZE(hooks); hook++) {
+        struct elf_symbol function;
+
+        if (elf_file_symbol(file, hook->symbol, &function) == 0)
+            r = (hook->site == HOTSPOT_RETURNED ? build_probe_returns : build_probe_entry)(
+                build, file, &function, hook->site);
+        else if (hook->required)
+            r = refuse(&build->refusal, -ENOTSUP,
+                       "this libjvm is stripped of its CodeCache symbols; use a build that keeps "
+                       "its symbol table, as Debian's and Temurin's do");
+    }
+    return r ?: hotspot_read_layout(file, (void *)build->layout, &build->refusal);
+}
