@@ -1,6 +1,6 @@
 /*
- * Reads one piece of code and spells its name, in BPF and in the daemon. Types nest and BPF cannot
- * recurse, so what remains to be spelled is kept on a stack, last part first.
+ * Copies one piece of code and its name into the caller's struct, in BPF and in the daemon. Types
+ * nest and BPF cannot recurse, so what remains to be spelled is kept on a stack, last part first.
  */
 #pragma once
 
@@ -33,9 +33,10 @@ enum mono_kind {
     MONO_INTERPRETED,
     MONO_TRAMPOLINE,
     MONO_METHOD_TRAMPOLINE, /* that stands in for `method` */
+    MONO_KINDS,
 };
 
-/* An event is this, as far as `data` is filled. */
+/* An event holds this struct up to the used part of `data`. The rest is scratch space. */
 struct mono_code {
     __u64 source; /* the MonoJitInfo or InterpMethod */
     __u64 domain, method, start;
@@ -256,7 +257,7 @@ DECODER int mono_expand_method(struct target *target, struct mono_code *code)
     return 0;
 }
 
-/* Follows mono_read_compiled() or mono_read_interpreted(), and sets code->named. */
+/* Call it after mono_read_compiled() or mono_read_interpreted(). It sets code->named. */
 DECODER void mono_read_name(struct target *target, struct mono_code *code)
 {
     struct mono_reader reader = {target, code};
@@ -317,7 +318,7 @@ DECODER int mono_read_compiled(struct target *target, const struct mono_layout *
     code->method = info.method;
     code->start = info.code_start;
     code->size = info.code_size;
-    /* Whatever a compiler made has a note of its epilogue. */
+    /* Compiled code has arch_eh_info or is LLVM's, so a method with neither is a trampoline. */
     if (info.is_trampoline)
         code->kind = MONO_TRAMPOLINE;
     else if (!info.has_arch_eh_info && !info.from_llvm)
@@ -327,7 +328,10 @@ DECODER int mono_read_compiled(struct target *target, const struct mono_layout *
     return 1;
 }
 
-/* Its range is whatever a copy of the registers and the stack can point to while it runs. */
+/*
+ * An interpreted method has no machine code, so its range is what a sample points to while it runs:
+ * its InterpMethod in 6.8, and its bytecode later.
+ */
 DECODER int mono_read_interpreted(struct target *target, const struct mono_layout *layout,
                                   __u64 address, struct mono_code *code)
 {

@@ -10,7 +10,9 @@ struct call {
     __u64 tid, stack;
 };
 
-/* The InterpMethod that each is about. It is whole only on return, when no register has it. */
+/*
+ * Each call's InterpMethod, saved on entry: it is complete only on return, when no register has it.
+ */
 DEFINE_MAP(transforming, BPF_MAP_TYPE_LRU_HASH, struct call, __u64, CALLS_MAX);
 
 static __always_inline int read_transformed(struct hit *hit, const struct call *call)

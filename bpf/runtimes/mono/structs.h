@@ -1,6 +1,6 @@
 /*
  * The beginnings of Mono's own structures, under its own names. They are the same in 6.8 and 6.12,
- * and locate.c checks them against the code of each file. Pointers are the target's.
+ * and inspect.c checks them against the code of each file. Pointers are the target's.
  */
 #pragma once
 

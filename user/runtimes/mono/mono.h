@@ -1,4 +1,7 @@
-/* What the files of the Mono runtime share. */
+/*
+ * What the files of the Mono runtime share. A `struct mono_code` is always the caller's. The only
+ * state of a process is the list of each domain's code, which domains.c owns.
+ */
 #pragma once
 
 #include "bpf/runtimes/mono/code.h"
@@ -9,17 +12,23 @@ static inline const struct mono_layout *mono_layout_of(const struct build *build
     return (const void *)build->layout;
 }
 
+/* Functions of `struct runtime`: inspect.c, decode.c, rundown.c, and the last two in unwind.c. */
 int mono_inspect(struct elf_file *file, struct build *build);
-/* Finds the interpreter's function and register, or else leaves advice. */
-void mono_inspect_loop(struct elf_file *file, struct build *build);
-/* By its symbol, or else as the one function that uses `text`. */
-int mono_find_function(struct elf_file *file, const char *name, const char *text,
-                       struct elf_symbol *ret);
-
-/* Takes code that mono_read_name() has seen. */
-void mono_load(struct instance *instance, const struct mono_code *code, struct sink *sink);
+void mono_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int mono_rundown(struct instance *instance, struct sink *sink);
-
 bool mono_unwind(struct unwinding *unwinding, const struct range *range);
 bool mono_read_native_frame(struct unwinding *unwinding, const struct build *build,
                             uint64_t address, const struct machine_frame *frame);
+
+/* load.c: names code that has been through mono_read_name(), or counts it as skipped. */
+void mono_load(struct instance *instance, const struct mono_code *code, struct sink *sink);
+
+/* name.c: appends the name as `mono --jitmap` spells it. False if it is unread or damaged. */
+bool mono_spell(const struct mono_code *code, struct buffer *name);
+
+/* domains.c */
+void mono_domains_add(struct instance *instance, const struct mono_code *code);
+void mono_domains_remove(struct instance *instance, const struct mono_code *code);
+/* Unloads and forgets all the code that was added under the domain. */
+void mono_domains_unload(struct instance *instance, uint64_t domain, struct sink *sink);
+void mono_domains_release(struct instance *instance);

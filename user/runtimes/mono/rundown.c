@@ -1,6 +1,6 @@
 /*
- * Walks each domain's table of compiled code, and its hash of interpreted methods. What is freed
- * while it is being read has an event of its own, later than the time that it is listed with.
+ * Walks each domain's table of compiled code, and its hash of interpreted methods. Code that is
+ * freed during the walk has an event of its own, which is dated later and so overrides the walk.
  */
 #include "runtimes/mono/mono.h"
 

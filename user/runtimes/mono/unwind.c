@@ -1,20 +1,16 @@
 /*
- * Compiled methods keep a frame pointer only where they need one. Mono describes each frame in a
- * few of DWARF's call frame instructions, which libdw cannot take without a whole ELF file.
+ * Unwinds Mono's frames. Compiled methods keep a frame pointer only where they need one. Mono
+ * describes each frame in a few of DWARF's call frame instructions, which libdw cannot take without
+ * a whole ELF file.
  */
 #include <dwarf.h>
 
+#include "runtimes/mono/machine.h"
 #include "runtimes/mono/mono.h"
 #include "symbols/symbol_detail.h"
 
-#define WORD sizeof(uint64_t)
 #define OPERAND_MASK 0x3f
 #define EPILOGUE_FOLLOWS DW_CFA_low_user /* at a place that the instructions do not give */
-
-struct rules {
-    uint64_t base, distance;        /* the caller's stack pointer: a register, and an offset */
-    uint64_t slots[ARCH_REGISTERS]; /* in words below that; 0 if a register is not saved */
-};
 
 static uint32_t take_number(struct cursor *program, size_t size)
 {
@@ -27,7 +23,7 @@ static uint32_t take_number(struct cursor *program, size_t size)
 }
 
 /* Runs the program up to an offset into the code. */
-static bool find_rules(struct cursor program, uint64_t offset, struct rules *rules)
+static bool find_rules(struct cursor program, uint64_t offset, struct mono_frame_rules *rules)
 {
     for (uint64_t location = 0; program.left && !program.failed && location <= offset;) {
         uint32_t op = take_number(&program, 1), operand = op & OPERAND_MASK;
@@ -69,23 +65,38 @@ bool mono_unwind(struct unwinding *unwinding, const struct range *range)
 {
     struct cursor program = symbol_detail_find(range->symbol, DETAIL_FRAME);
     bool is_method = range->symbol->class->kind == KIND_FUNCTION;
-    uint64_t *registers = unwinding->frame.registers;
-    struct rules rules = {REGISTER_SP, WORD};
+    struct mono_frame_rules rules = mono_entry_rules;
 
-    /* An epilogue's rules differ from the body's only at its `ret`. */
+    /* An epilogue's rules differ from the body's only at its return, when the frame is gone. */
     if (is_method && unwinding_stage(unwinding, range) == STAGE_ABSENT)
-        return unwinding_return(unwinding, registers[REGISTER_SP], false);
-    if ((is_method && !program.left) ||
-        !find_rules(program, frame_address(&unwinding->frame) - range->start, &rules) ||
-        rules.base >= ARCH_REGISTERS)
-        return false;
+        return mono_apply_rules(unwinding, &rules);
+    return (!is_method || program.left) &&
+           find_rules(program, frame_address(&unwinding->frame) - range->start, &rules) &&
+           rules.base < ARCH_REGISTERS && mono_apply_rules(unwinding, &rules);
+}
 
-    uint64_t top = registers[rules.base] + rules.distance;
+/* Each frame of the interpreter's native function runs one method: finds out which. */
+bool mono_read_native_frame(struct unwinding *unwinding, const struct build *build,
+                            uint64_t address, const struct machine_frame *frame)
+{
+    const struct mono_layout *layout = mono_layout_of(build);
+    const uint64_t *caller = unwinding->frame.registers;
+    uint64_t key = frame->registers[layout->loop_register];
 
-    if (!unwinding_return(unwinding, top - WORD, false))
-        return false;
-    for (int i = 0; i < REGISTER_PC; i++)
-        if (rules.slots[i] && i != REGISTER_SP)
-            stack_read(&unwinding->stack, top - rules.slots[i] * WORD, &registers[i]);
-    return true;
+    if (address - layout->loop_start >= layout->loop_size)
+        return true;
+    /*
+     * A caller makes the InterpFrame among its own variables. In a prologue or an epilogue the
+     * register still has the caller's value, which would show the caller twice.
+     */
+    if (layout->frames_on_stack &&
+        (key == caller[layout->loop_register] || key < caller[REGISTER_SP] ||
+         !stack_read(&unwinding->stack, MONO_FIELD(key, InterpFrame, imethod), &key)))
+        return true;
+    unwinding->method_key = key;
+    /*
+     * If the callers' frames are on the heap, cut the stack, since going on would omit them
+     * unmarked.
+     */
+    return layout->frames_on_stack;
 }

@@ -2,14 +2,14 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "binary/debug_file.h"
 #include "binary/stripped.h"
+#include "runtimes/mono/machine.h"
 #include "runtimes/mono/mono.h"
 
+#define LOOP "interp_exec_method_full"
 #define VERSION_SIZE 32
 #define PADDING_MAX 64 /* between functions */
-
-/* The body of mono_get_cached_unwind_info(), after the load of the table and of the index. */
-#define CACHE_LOOKUP "\x48\x8b\x04\xf8\x8b\x10\x48\x83\xc0\x04"
 
 #define FIELD(type, field) #type "." #field, offsetof(struct type, field)
 
@@ -38,8 +38,9 @@ static const struct getter {
     {"mono_signature_get_param_count", FIELD(MonoMethodSignature, param_count)},
 };
 
-int mono_find_function(struct elf_file *file, const char *name, const char *text,
-                       struct elf_symbol *ret)
+/* By its symbol, or else as the one function that uses `text`. */
+static int find_function(struct elf_file *file, const char *name, const char *text,
+                         struct elf_symbol *ret)
 {
     return elf_file_symbol(file, name, ret) == 0
                ? 0
@@ -114,7 +115,7 @@ static int find_domains(struct elf_file *file, struct build *build)
     return refuse(&build->refusal, -ENOTSUP, "the list of domains cannot be found in this build");
 }
 
-/* 0 if it cannot be found. */
+/* The address of `cached_info`, Mono's table of unwind rules; 0 if it cannot be found. */
 static uint64_t find_unwind_cache(struct elf_file *file)
 {
     AUTO_VECTOR operand_list operands = {};
@@ -123,7 +124,8 @@ static uint64_t find_unwind_cache(struct elf_file *file)
 
     if (elf_file_symbol(file, "cached_info", &symbol) == 0)
         return symbol.address;
-    if (stripped_find_bytes(file, CACHE_LOOKUP, strlen(CACHE_LOOKUP), &places) == 0 &&
+    if (stripped_find_bytes(file, mono_unwind_cache_lookup, strlen(mono_unwind_cache_lookup),
+                            &places) == 0 &&
         places.count == 1 && stripped_function_at(file, places.items[0], &symbol) == 0)
         list_memory_operands(file, &symbol, &operands);
     return operands.count && operands.items[0].is_fixed ? operands.items[0].place : 0;
@@ -142,7 +144,7 @@ static int probe_table(struct elf_file *file, struct build *build)
 {
     struct elf_symbol add, remove, free_domain;
 
-    if (mono_find_function(file, "mono_jit_info_table_add", "ji->d.method != NULL", &add) < 0 ||
+    if (find_function(file, "mono_jit_info_table_add", "ji->d.method != NULL", &add) < 0 ||
         (elf_file_symbol(file, "mono_jit_info_table_remove", &remove) < 0 &&
          find_following(file, &add, &remove) < 0) ||
         elf_file_symbol(file, "mono_domain_free", &free_domain) < 0)
@@ -156,20 +158,57 @@ static int probe_table(struct elf_file *file, struct build *build)
                ?: build_probe_entry(build, file, &free_domain, MONO_DOMAIN_FREED);
 }
 
+static int find_frame_register(struct elf_file *file, const struct mono_layout *layout,
+                               const struct elf_symbol *loop)
+{
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, loop);
+
+    return layout->frames_on_stack ? arch_argument_register(&code) : arch_dispatch_register(&code);
+}
+
+/*
+ * Finds the native function that runs interpreted methods, and the register that tells which one it
+ * is running. Stacks need both; without them the build is still supported, with advice.
+ */
+static void inspect_loop(struct elf_file *file, struct build *build)
+{
+    struct mono_layout *layout = (void *)build->layout;
+    struct elf_symbol loop;
+    int r = find_function(file, LOOP, "ret.vt: more values on stack: %d", &loop)
+                ?: find_frame_register(file, layout, &loop);
+
+    if (r < 0)
+        r = debug_file_register(file, LOOP, layout->frames_on_stack ? "frame" : "ip", &loop);
+    if (r < 0) {
+        reason_set(&build->advice,
+                   "call stacks do not show interpreted methods, since this build's code does not "
+                   "tell where the interpreter keeps its frame; install its debug package (on "
+                   "Debian mono-runtime-dbg, or libmonosgen-2.0-1-dbg for the library)");
+        return;
+    }
+    layout->loop_start = loop.address;
+    layout->loop_size = loop.size;
+    layout->loop_register = r;
+    if (!layout->frames_on_stack)
+        reason_set(&build->advice,
+                   "under --interpreter a call stack ends at the innermost interpreted method, "
+                   "since this version keeps that method's callers off the native stack");
+}
+
 static int probe_interpreter(struct elf_file *file, struct build *build)
 {
     struct elf_symbol transform;
-    int r = mono_find_function(file, "mono_interp_transform_method",
-                               "Could not execute the method because the containing type is not "
-                               "fully instantiated.",
-                               &transform);
+    int r = find_function(file, "mono_interp_transform_method",
+                          "Could not execute the method because the containing type is not "
+                          "fully instantiated.",
+                          &transform);
 
     if (r == -ENOENT)
         return 0; /* it is built without one */
     if (r < 0)
         return refuse(&build->refusal, -ENOTSUP,
                       "mono_interp_transform_method cannot be told from other functions");
-    mono_inspect_loop(file, build);
+    inspect_loop(file, build);
     return check_field(file, build, &transform, FIELD(InterpMethod, jinfo))
                ?: check_field(file, build, &transform, FIELD(InterpMethod, domain))
                ?: check_field(file, build, &transform, FIELD(MonoDomain, runtime_info))
