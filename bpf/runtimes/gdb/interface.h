@@ -19,5 +19,5 @@ struct jit_descriptor {
 
 struct gdb_layout {
     __u64 descriptor; /* at link time */
-    __u64 is_erlang;  /* whose objects are not ELF */
+    __u64 is_erlang;  /* Erlang's objects are not ELF */
 };

@@ -5,8 +5,8 @@
 #include "base/text.h"
 
 #define IDS_FIRST 16UL
-#define IDS_KEPT (256 * KIB) /* ids count up, so these are the latest */
-#define RECENT_MAX 16        /* a method must not run before all its inlines are reported */
+#define IDS_KEPT (256 * KIB) /* ids count up, so the latest are kept */
+#define RECENT_MAX 16        /* enough, since a method's inlines come before it runs */
 #define INLINES_MAX 512
 #define FACT_SIZE 1024
 
@@ -18,11 +18,11 @@ struct extent {
     uint32_t size, id;
 };
 
-/* It owns its texts and lines. */
+/* A copy of some code's description, which owns its texts and lines. */
 struct kept {
     struct itt_code code; /* with a size of 0 once it is replaced */
     struct buffer texts;
-    unsigned depth; /* of an inline: below the method at hand, or 0 */
+    unsigned depth; /* of an inline, in the method last published; 0 if it is not in that */
 };
 
 struct itt_methods {
@@ -94,7 +94,7 @@ static void remove_inline(struct itt_methods *methods, struct kept *kept)
             (methods->inlines.items + --methods->inlines.count - kept) * sizeof(*kept));
 }
 
-void itt_methods_doubt(struct itt_methods *methods)
+void itt_methods_forget_recent(struct itt_methods *methods)
 {
     for (size_t i = 0; i < RECENT_MAX; i++)
         methods->recent[i].code.size = 0;
@@ -104,7 +104,7 @@ void itt_methods_doubt(struct itt_methods *methods)
 
 void itt_methods_free(struct itt_methods *methods)
 {
-    itt_methods_doubt(methods);
+    itt_methods_forget_recent(methods);
     for (size_t i = 0; i < RECENT_MAX; i++)
         kept_free(&methods->recent[i]);
     free(methods->inlines.items);

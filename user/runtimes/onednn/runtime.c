@@ -1,9 +1,9 @@
 /*
- * oneDNN's kernels. It speaks ITT only once a collector is loaded, so the probe goes on the
- * function that asks. It keeps no list of its kernels, so there is no rundown.
+ * oneDNN's kernels. It reports them through ITT only if a collector is loaded, so the probe goes on
+ * the function that checks for one. It keeps no list of its kernels, so there is no rundown.
  */
-#include "binary/stripped.h"
 #include "runtimes/runtime.h"
+#include "binary/stripped.h"
 
 #include "bpf/runtimes/onednn/event.h"
 #include "runtimes/onednn/onednn.skel.h"
@@ -14,7 +14,7 @@
 #define ITT_FUNCTIONS_MAX 8
 #define THREADS_MAX 1024
 
-/* A kernel whose thread has yet to take its number. */
+/* A kernel whose name lacks its serial number, which its thread's next event brings. */
 struct waiting {
     uint32_t tid, dropped;
     struct onednn_kernel kernel;
@@ -33,8 +33,8 @@ static bool is_among(const function_list *functions, uint64_t address)
 }
 
 /*
- * ITT's loader names the variable. iJIT_IsProfilingActive and iJIT_NotifyEvent call it, or have it
- * inlined, and one function calls them both.
+ * ITT's loader is the function that uses the text "INTEL_JIT_PROFILER64". iJIT_IsProfilingActive
+ * and iJIT_NotifyEvent call it, or have it inlined, and only register_jit_code calls them both.
  */
 static int find_in_stripped(struct elf_file *file, struct elf_symbol *ret)
 {
@@ -73,7 +73,7 @@ static int inspect(struct elf_file *file, struct build *build)
                           "register_jit_code cannot be found in this oneDNN; set "
                           "INTEL_JIT_PROFILER64 to the path of libjitsym-itt.so");
     }
-    /* Newer releases number each name under a lock, and ask get_jit_dump() before they drop it. */
+    /* Newer releases number each name under a lock, and call get_jit_dump() while they hold it. */
     if (elf_file_symbol(file, UNIQUE_ID, &counter) == 0 &&
         elf_file_symbol(file, GET_JIT_DUMP, &mark) == 0)
         layout->unique_id = counter.address;

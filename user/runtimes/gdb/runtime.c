@@ -14,7 +14,10 @@
 
 static const struct code_class function_class = {"gdb", "", KIND_FUNCTION};
 
-/* Where an entry's code is, for when it is unregistered. */
+/*
+ * Where an entry's code is, as runs of adjacent functions, since the event that unregisters it does
+ * not say. instance->state is a hash table of these.
+ */
 struct registered {
     uint64_t entry;
     struct run {
@@ -49,6 +52,7 @@ static int compare_starts(const void *a, const void *b)
                    ((const struct object_function *)b)->start);
 }
 
+/* With a sink, it also unloads the entry's code. */
 static void forget(struct instance *instance, uint64_t entry, struct sink *sink)
 {
     struct registered *all = instance->state, *found;

@@ -2,8 +2,8 @@
  * Any program that reports its code through Intel's JIT profiling API, itself or through our
  * collector. The API keeps no list of that code, so there is no rundown.
  */
-#include "base/text.h"
 #include "runtimes/runtime.h"
+#include "base/text.h"
 
 #include "bpf/runtimes/itt/event.h"
 #include "runtimes/itt/itt.skel.h"
@@ -19,7 +19,7 @@ struct layout {
 
 struct state {
     struct itt_methods *methods;
-    uint32_t dropped;
+    uint32_t dropped; /* the count of lost events, as of the last one seen */
 };
 
 static int inspect(struct elf_file *file, struct build *build)
@@ -80,7 +80,7 @@ static void dispatch(struct instance *instance, const struct itt_event *event,
     bool is_inline = event->type == ITT_INLINE_LOAD;
     bool disguised = is_inline && is_load_in_disguise(instance, &event->method, code);
 
-    /* If it is an inline after all, its parent will take it in. */
+    /* A doubtful event is kept as an inline too, in case its parent's load is yet to come. */
     if (is_inline && code->parent && !is_surely_a_load(instance, code))
         itt_inline(methods, code, sink);
     if (is_inline && !disguised)
@@ -109,7 +109,7 @@ static void decode_load(struct instance *instance, const struct itt_event *event
                                                  data.failed ? 0 : event->sizes[i]});
     if (event->type == ITT_UPDATE &&
         (!method->name || itt_is_part(((struct state *)instance->state)->methods, &code)))
-        return; /* new bytes, under the name that they had */
+        return; /* the bytes have changed, and the name has not */
     if (!event->sizes[0] &&
         target_read_constant(instance->target, method->name, name, sizeof(name)) >= 0)
         code.name = name;
@@ -138,7 +138,7 @@ static void decode(struct instance *instance, const struct event *event, struct 
         state->methods = itt_methods_new();
     }
     if (state->dropped != event->dropped)
-        itt_methods_doubt(state->methods);
+        itt_methods_forget_recent(state->methods);
     state->dropped = event->dropped;
     if (event->size < sizeof(*itt) || !itt->have_method ||
         (itt->type == ITT_UNLOAD && !itt->method.id))

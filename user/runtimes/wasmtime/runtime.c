@@ -42,7 +42,8 @@ static int inspect(struct elf_file *file, struct build *build)
         return refuse(&build->refusal, -ENOTSUP,
                       "this Wasmtime has no symbol for the place where it publishes code" REMEDY);
     /*
-     * The function is empty, so the compiler may have let it stand in for others, which may be hot.
+     * The function is empty, so the compiler may have merged it with other empty ones. Those may be
+     * called often, and a probe would slow them down.
      */
     if (stripped_users_of_address(file, hook.address, &callers) < 0 || callers.count ||
         elf_file_count_pointers(file, hook.address) > VTABLES_MAX)
@@ -51,7 +52,7 @@ static int inspect(struct elf_file *file, struct build *build)
     return build_probe_entry(build, file, &hook, 0);
 }
 
-/* Its own map has only the last part of "wasm[0]::function[7]::name". */
+/* Wasmtime's own map has only the last part of "wasm[0]::function[7]::name". */
 static void load(const struct object_functions *functions, struct sink *sink)
 {
     VECTOR_FOREACH (function, &functions->list) {
@@ -74,7 +75,7 @@ static void decode(struct instance *instance, const struct event *event, struct 
     } else if (object_list_functions(&object, true, &functions) < 0 || !object_held(&object)) {
         sink_skip(sink, object.address, object.size <= UINT32_MAX ? object.size : 0);
     } else {
-        sink_unload(sink, object.address, object.size); /* nothing tells of a module's end */
+        sink_unload(sink, object.address, object.size); /* a freed module has no event */
         load(&functions, sink);
     }
 }
