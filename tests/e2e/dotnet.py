@@ -110,15 +110,19 @@ def publish(version, directory, single_file):
     return (directory if single_file else parts) / "Managed"
 
 
-def start(version, oracle=None, executable=None):
+def variables(oracle=None):
     """With `oracle`, the runtime writes its own map and jitdump in that directory."""
     environment = dict(ENVIRONMENT)
     if oracle:
         environment |= {"DOTNET_PerfMapEnabled": "1", "DOTNET_PerfMapJitDumpPath": str(oracle)}
         # .NET 10 gives up its jitdump at the first block of stubs, so it logs them one by one.
         environment["DOTNET_PerfMapStubGranularity"] = "2"
+    return environment
+
+
+def start(version, oracle=None, executable=None):
     command = [executable] if executable else [root(version) / "dotnet", workload()]
-    child = Child(*command, env=environment)
+    child = Child(*command, env=variables(oracle))
     assert child.read() == "ready"
     return child
 

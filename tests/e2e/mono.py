@@ -1,6 +1,7 @@
 """Private copies of Mono: Debian 12's stripped 6.8, unpacked, and conda-forge's 6.12."""
 
 import functools
+import re
 
 import conda
 import debian
@@ -70,6 +71,18 @@ def own_map(pid):
     """What --jitmap wrote, by range. A range's last line counts."""
     text = map_path(pid).read_text()
     return {(start, size): name for start, size, name in parse_map(text[: text.rfind("\n")])}
+
+
+def own_names(child, address):
+    """The names that are right for an address, by what mono_pmip() says of it."""
+    text = child.ask(f"describe {address}")
+    assert child.read() == "done"
+    if stub := re.fullmatch(r"<0x\w+ - (.*) trampoline>", text):
+        return {stub[1].replace("(null)", "(trampoline)")}
+    if method := re.match(r" (.*?\)) (\[\{|\+ )0x", text):
+        # It describes a trampoline that stands in for a method as it would that method.
+        return {method[1], f"(trampoline) {method[1]}"}
+    return set()
 
 
 def own_interpreted_count(child):

@@ -45,12 +45,11 @@ def both_lists(daemon, oracle, pid):
 
 
 def assert_agree(theirs, ours, label):
-    """Every range, and 99.8% of the names, which end in the tier."""
+    """Each of the runtime's methods has our range and our name, which ends in the tier."""
     assert len(theirs) > 250
-    assert {key: name for key, name in theirs.items() if key not in ours} == {}
-    different = [(name, ours[key]) for key, name in theirs.items() if ours[key] != name]
-    print(f"{label}: {len(theirs)} ranges, {len(different)} names differ", *different[:9], sep="\n")
-    assert len(different) <= 0.002 * len(theirs)
+    different = [(name, ours.get(key)) for key, name in theirs.items() if ours.get(key) != name]
+    print(f"{label}: {len(theirs)} ranges, {len(different)} differ", *different[:9], sep="\n")
+    assert different == []
 
 
 def write_plugin(directory, tag):
@@ -60,7 +59,23 @@ def write_plugin(directory, tag):
 
 
 def versions_of(pid, pattern):
-    return {symbol["tier"]: symbol for symbol in symbols(pid, "--method", pattern)}
+    """The first version in each tier."""
+    newest_first = sorted(symbols(pid, "--method", pattern), key=lambda s: s["time"], reverse=True)
+    return {symbol["tier"]: symbol for symbol in newest_first}
+
+
+def tiers_by_start(listed):
+    return {symbol["start"]: symbol["tier"] for symbol in listed}
+
+
+def unlisted_names(ours, oracle, pid):
+    """Those that the runtime leaves out. It lists a compiled method just after our probe fires."""
+
+    def attempt():
+        names = {ours[key] for key in ours.keys() - own_methods(oracle, pid).keys()}
+        return all(name.endswith("[PreJIT]") for name in names) and [names]
+
+    return wait_for(attempt)[0]
 
 
 @each_version
@@ -77,8 +92,7 @@ def test_events_and_rundown_agree_with_the_runtime_on_the_compiler(version, daem
         assert len(theirs) > 10000
         assert_agree(theirs, ours, f".NET {version}, {label}")
         # The runtime leaves precompiled P/Invoke stubs out of its list, and not out of its maps.
-        extra.append({ours[key] for key in ours.keys() - own_methods(scratch, child.pid).keys()})
-        assert all(name.endswith("[PreJIT]") for name in extra[-1])
+        extra.append(unlisted_names(ours, scratch, child.pid))
         assert extra[-1] == extra[0]
         assert any("ModuleHandle::ResolveType(" in name for name in extra[-1])
         shapes = {n for n in theirs.values() if re.search(r"\[Managed\]|Kept|\[,\]", n)}
@@ -88,7 +102,7 @@ def test_events_and_rundown_agree_with_the_runtime_on_the_compiler(version, daem
             suffix = re.search(r"\[(\w+)\]$", symbol["name"])
             assert symbol["tier"] == (TIERS[suffix[1]] if suffix else "")
             assert symbol["kind"] == ("stub" if symbol["name"].startswith("stub ") else "function")
-        assert set(methods(read_map(child.pid))) >= set(theirs)
+        assert methods(read_map(child.pid)).items() >= theirs.items()
         described = daemon.describe(child.pid)
         assert (described["complete"], described["dropped"]) == (True, 0)
         if label == "events":
@@ -103,13 +117,16 @@ def test_each_version_of_a_method_has_its_tier_and_its_il_offsets(version, daemo
     child = start_probed(daemon, version)
     first = child.ask("tiers").split()
 
+    def frames(among, name):
+        return [frame for frame in among if frame.startswith(f"{name},")]
+
     def reach_tier1():
         child.ask("tiers")
         daemon.sync()
         return "tier1" in versions_of(child.pid, HOT)
 
     wait_for(reach_tier1)
-    later = wait_for(lambda: set(child.ask("tiers").split()) - set(first))
+    later = wait_for(lambda: frames(set(child.ask("tiers").split()) - set(first), "Hot"))
     hot = versions_of(child.pid, HOT)
     assert set(hot) == {"tier0", "tier0-instrumented", "tier1-osr", "tier1"}
     assert len({symbol["method"] for symbol in hot.values()}) == 1
@@ -126,26 +143,24 @@ def test_each_version_of_a_method_has_its_tier_and_its_il_offsets(version, daemo
             f"IL_{int(il):04x}\n",
         ]
 
-    def frames(among, name):
-        return [frame for frame in among if frame.startswith(f"{name},")]
-
     # The first call begins in tier 0, and is replaced on stack between its two notes.
     before_loop, after_loop, *_ = frames(first, "Hot")
     assert check(before_loop, hot["tier0"])
     assert check(after_loop, hot["tier1-osr"])
     assert not check(after_loop, hot["tier0"])
-    assert all(check(frame, hot["tier1"]) for frame in frames(later, "Hot"))
-    assert frames(later, "Hot")
+    assert all(check(frame, hot["tier1"]) for frame in later)
     for name in ("ViaFactory", "ExecutionAndPublication", "CreateValue"):
         precompiled = versions_of(child.pid, f"System.Lazy`1[System.Int32]::{name}(")
         assert any(check(frames(first, name)[0], symbol) for symbol in precompiled.values())
 
+    daemon.sync()
+    seen_live = symbols(child.pid, "--method", HOT)
     daemon.stop()
     dotnet.forget()
     Daemon()
-    found = versions_of(child.pid, HOT)
-    assert all(symbol["rundown"] for symbol in found.values())
-    assert {t: s["start"] for t, s in found.items()} == {t: s["start"] for t, s in hot.items()}
+    found = symbols(child.pid, "--method", HOT)
+    assert {symbol["rundown"] for symbol in found} == {True}
+    assert tiers_by_start(found) == tiers_by_start(seen_live)
 
 
 @each_version

@@ -1,10 +1,13 @@
+import os
 import re
+import signal
 
 import java
 import perf
 import pytest
 from rig import (
     ALICE,
+    PATIENCE,
     Child,
     Daemon,
     as_entries,
@@ -19,6 +22,12 @@ from rig import (
 SERVED = "hotspot"
 SMALL_CACHE = ("-XX:ReservedCodeCacheSize=5m", "-XX:+DisplayVMOutputToStderr")
 HEAVY = "void Ratio.heavy(long)"
+# A thread waits for what it has asked to be compiled, so its work alone decides what is.
+BLOCKING = "-Xbatch"
+# No method is freed, so the JVM's list at the end has all that were sampled.
+KEEP_CODE = "-XX:-MethodFlushing"
+PRIMITIVES = {"B": "byte", "C": "char", "D": "double", "F": "float", "I": "int"}
+PRIMITIVES |= {"J": "long", "S": "short", "Z": "boolean", "V": "void"}
 
 
 def jcmd(version, pid, *command):
@@ -27,8 +36,49 @@ def jcmd(version, pid, *command):
 
 def dump(version, pid):
     """The JVM's own map. jcmd writes it over ours."""
-    jcmd(version, pid, "Compiler.perfmap")
-    return set(parse_map(map_path(pid).read_text()))
+
+    def attempt():
+        jcmd(version, pid, "Compiler.perfmap")
+        text = map_path(pid).read_text()
+        # Ours has no 0x, and may have replaced it already.
+        return all(line.startswith("0x") for line in text.splitlines()) and set(parse_map(text))
+
+    return wait_for(attempt)
+
+
+def code_list(version, pid):
+    """The level, name, descriptor, start and end of each compiled method."""
+    pattern = r"^\d+ (\d) -?\d ([^(]+)(\(\S*) \[0x\w+, (0x\w+) - (0x\w+)\]"
+    return re.findall(pattern, jcmd(version, pid, "Compiler.codelist"), re.MULTILINE)
+
+
+def spelled(name, descriptor):
+    """`void A.f(long)` for `A.f` and `(J)V`."""
+    *parameters, result = (
+        PRIMITIVES.get(letter, klass.replace("/", ".")) + "[]" * len(brackets)
+        for brackets, klass, letter in re.findall(r"(\[*)(?:L(.*?);|(\w))", descriptor)
+    )
+    return f"{result} {name}({', '.join(parameters)})"
+
+
+def own_judge(version, pid):
+    """Tells the right names by the JVM's own list of its code, which has to be kept."""
+    if version > 11:
+        return perf.names_by_address(dump(version, pid))
+    # JDK 11 has no perfmap. One command lists its methods, and another its stubs.
+    text = jcmd(version, pid, "Compiler.CodeHeap_Analytics", "all")
+    stubs = re.findall(r"^(0x\w+) \(\+\w+\) (0x\w+)\( *\d+K\) {23}(.*)$", text, re.MULTILINE)
+    entries = [(int(start, 16), int(size, 16), name) for start, size, name in stubs]
+    for _, name, descriptor, start, end in code_list(version, pid):
+        entries.append((int(start, 16), int(end, 16) - int(start, 16), spelled(name, descriptor)))
+    return perf.names_by_address(entries)
+
+
+def our_map(daemon, pid):
+    """Makes sure that the file is no longer the one that jcmd wrote."""
+    entries = daemon.map_of(pid)
+    assert not map_path(pid).read_text().startswith("0x")
+    return entries
 
 
 def dump_and_count(version, pid):
@@ -81,7 +131,7 @@ def test_map_has_every_entry_of_jcmd_after_javac_in_a_small_cache(version, first
 
     (theirs, blobs), (ours, live) = between_equal_lists(
         lambda: dump_and_count(version, jvm.pid),
-        lambda: (set(daemon.map_of(jvm.pid)), set(as_entries(compiled(jvm.pid)))),
+        lambda: (set(our_map(daemon, jvm.pid)), set(as_entries(compiled(jvm.pid)))),
     )
     assert len(theirs) > 500
     assert theirs - ours == theirs - live == set()
@@ -95,7 +145,7 @@ def test_map_has_every_entry_of_jcmd_after_javac_in_a_small_cache(version, first
 @pytest.mark.parametrize("version", java.VERSIONS)
 def test_methods_and_tiers_are_those_of_the_code_list(version, first):
     daemon = Daemon() if first == "daemon" else None
-    jvm = java.start(version, "Ratio")
+    jvm = java.start(version, BLOCKING, "Ratio")
     jvm.ask(400)
     daemon = daemon or Daemon()
 
@@ -103,17 +153,13 @@ def test_methods_and_tiers_are_those_of_the_code_list(version, first):
         daemon.sync()
         return {int(symbol["start"], 16): symbol for symbol in symbols(jvm.pid)}
 
-    pattern = r"^\d+ (\d) -?\d ([^(]+)\(\S* \[0x\w+, (0x\w+) - (0x\w+)\]"
-    theirs, ours = between_equal_lists(
-        lambda: re.findall(pattern, jcmd(version, jvm.pid, "Compiler.codelist"), re.MULTILINE),
-        list_ours,
-    )
+    theirs, ours = between_equal_lists(lambda: code_list(version, jvm.pid), list_ours)
     tiers = ["native", "c1", "c1-counted", "c1-profiled", "c2"]
     assert len(theirs) > 30
-    for level, name, start, end in theirs:
+    for level, name, descriptor, start, end in theirs:
         symbol = ours[int(start, 16)]
         assert symbol["size"] == int(end, 16) - int(start, 16)
-        assert f" {name}(" in symbol["name"]
+        assert symbol["name"] == spelled(name, descriptor)
         assert symbol["tier"].removesuffix("-osr") == tiers[int(level)]
         assert (symbol["runtime"], symbol["kind"]) == ("hotspot", "function")
     versions = [symbol for symbol in ours.values() if symbol["name"] == HEAVY]
@@ -125,29 +171,38 @@ def test_methods_and_tiers_are_those_of_the_code_list(version, first):
 
 @pytest.mark.parametrize("version", java.VERSIONS)
 def test_plain_perf_reads_three_to_one(version, daemon, scratch):
-    jvm = java.start(version, "Ratio", uid=ALICE)
+    jvm = java.start(version, BLOCKING, KEEP_CODE, "Ratio", uid=ALICE)
     with perf.recording(scratch / "perf.data", jvm.pid):
         jvm.ask(1200)
+    judge = own_judge(version, jvm.pid)
+    our_map(daemon, jvm.pid)
     assert jvm.finish() == 0
     daemon.sync()
-    assert perf.named_share(scratch / "perf.data") >= 0.99
+    assert perf.rightly_named_share(scratch / "perf.data", judge) >= 0.99
     perf.assert_three_to_one(perf.report(scratch / "perf.data"), r"Ratio\.heavy", r"Ratio\.light")
 
 
 def test_plain_perf_names_the_samples_of_javac(daemon, scratch):
-    jvm = java.javac(25, scratch)
+    jvm = java.javac(25, scratch, KEEP_CODE)
     with perf.recording(scratch / "perf.data", jvm.pid):
         compile_once(jvm)
-    daemon.sync()
-    assert perf.named_share(scratch / "perf.data") >= 0.99
+    judge = own_judge(25, jvm.pid)
+    our_map(daemon, jvm.pid)
+    assert perf.rightly_named_share(scratch / "perf.data", judge) >= 0.99
 
 
 def test_map_of_a_short_lived_jvm_is_whole_after_it_has_gone(daemon, scratch):
-    command = (java.tool(25, "java"), "-cp", java.classes(), "Ratio")
-    data = scratch / "perf.data"
-    run(perf.PERF, "record", "-g", *perf.SAMPLING, "-o", data, "--", *command, input="800\n")
+    command = (java.tool(25, "java"), BLOCKING, KEEP_CODE, "-cp", java.classes(), "Ratio")
+    data, own = scratch / "perf.data", scratch / "own.map"
+    telling_pid = ("sh", "-c", 'echo $$; exec "$0" "$@"')
+    child = Child(perf.PERF, "record", "-g", *perf.SAMPLING, "-o", data, *telling_pid, *command)
+    pid = int(child.read())
+    assert (child.read(), child.ask(800)) == ("ready", "done")
+    jcmd(25, pid, "Compiler.perfmap", own)
+    os.kill(pid, signal.SIGKILL)  # so that it runs no code that is newer than its list
+    child.process.wait(PATIENCE)
     daemon.sync()
-    assert perf.named_share(data) >= 0.99
+    assert perf.rightly_named_share(data, perf.names_by_address(parse_map(own.read_text()))) >= 0.99
     assert perf.report(data)[HEAVY] > 500
 
 
@@ -163,6 +218,7 @@ def test_rundown_repairs_the_table_after_the_ring_overflows(scratch):
         return set(as_entries(compiled(jvm.pid)))
 
     (theirs, blobs), ours = between_equal_lists(lambda: dump_and_count(17, jvm.pid), list_ours)
+    assert len(theirs) > 500
     assert theirs - ours == set()
     assert len(ours) <= blobs
     described = daemon.describe(jvm.pid)
@@ -171,15 +227,14 @@ def test_rundown_repairs_the_table_after_the_ring_overflows(scratch):
 
 
 def test_a_dump_by_jcmd_works_for_an_ordinary_user_and_our_map_then_resumes(daemon):
-    jvm = java.start(25, "Ratio", uid=ALICE)
+    jvm = java.start(25, BLOCKING, "Ratio", uid=ALICE)
     jvm.ask(200)
     ours = daemon.map_of(jvm.pid)
-    run(java.tool(25, "jcmd"), jvm.pid, "Compiler.perfmap", uid=ALICE)
-    assert map_path(jvm.pid).read_text().startswith("0x")
+    with daemon.paused():
+        run(java.tool(25, "jcmd"), jvm.pid, "Compiler.perfmap", uid=ALICE)
+        assert map_path(jvm.pid).read_text().startswith("0x")
     jvm.ask(200)
-    daemon.sync()
-    assert not map_path(jvm.pid).read_text().startswith("0x")
-    assert HEAVY in {name for _, _, name in ours} & {name for _, _, name in daemon.map_of(jvm.pid)}
+    assert HEAVY in {name for *_, name in ours} & {name for *_, name in our_map(daemon, jvm.pid)}
 
 
 def test_a_stripped_jvm_is_reported_and_left_alone(daemon, scratch):

@@ -1,3 +1,4 @@
+import functools
 import re
 from collections import Counter
 from pathlib import Path
@@ -129,6 +130,7 @@ def test_a_rundown_misses_nothing_while_the_table_is_replaced(version):
     child = mono.start(version, "--jitmap")
     mono.do(child, "make before 2000")
     mono.do(child, "storm")
+    wait_for(lambda: any(":storm" in name for name in mono.own_map(child.pid).values()))
     daemon = Daemon("--no-maps")
     mono.do(child, "calm")
     daemon.sync()
@@ -164,7 +166,9 @@ def test_interpreted_methods_are_as_many_as_mono_counts(version):
     found = names(child.pid, "interpreted")
     assert len(found) == more > count + 40
     assert "Shapes.Outer`1/Inner`1<char, string>:Mix<string> " in " ".join(found)
-    assert not {HEAVY, LIGHT} & {name for _, _, name in read_map(child.pid)}
+    mapped = {name for _, _, name in read_map(child.pid)}
+    assert "generic_trampoline_jit" in mapped
+    assert not {HEAVY, LIGHT} & mapped
 
 
 @each_version
@@ -174,8 +178,8 @@ def test_plain_perf_names_the_samples_of_a_compiler(version, daemon, scratch):
         compile_in(child, version, scratch)
         mono.do(child, "ratio 300")
     daemon.sync()
-    print(perf.named_share(scratch / "data"))
-    assert perf.named_share(scratch / "data") >= 0.99
+    own_names = functools.cache(lambda address: mono.own_names(child, address))
+    assert perf.rightly_named_share(scratch / "data", lambda leaf: own_names(leaf.address)) >= 0.99
     assert daemon.describe(child.pid)["skipped"] == 0
 
 
@@ -201,6 +205,7 @@ def test_the_stacks_of_a_compiler_reach_main(arguments, scratch):
     assert len(compiling) > 0.5 * len(stacks) > 50
     in_main = [s for s in compiling if re.search("Driver[:_]Main", " ".join(s))]
     assert len(in_main) >= 0.99 * len(compiling)
+    assert [s for s in compiling if s[0] != CUT and s not in in_main] == []
 
 
 def hot_stacks(version, scratch, *flags, command=None):
@@ -224,9 +229,11 @@ def assert_right_callers(stacks):
         return CUT not in stack, " ".join(found[1] or found[2] for found in known if found)
 
     shapes = Counter(map(shape, stacks))
-    right = (shapes[True, f"Main Ratio ForEach Both {w} Spin{w}"] for w in ("Heavy", "Light"))
-    print(shapes)
-    assert sum(right) >= 0.99 * len(stacks), (shapes, stacks[0])
+    right = [f"Main Ratio ForEach Both {w} Spin{w}" for w in ("Heavy", "Light")]
+    assert sum(shapes[True, chain] for chain in right) >= 0.99 * len(stacks), (shapes, stacks[0])
+    # A stack may be cut, but what is left of it has to be right.
+    for whole, chain in shapes:
+        assert chain in right if whole else any(r.endswith(chain) for r in right), shapes
 
 
 @pytest.mark.parametrize("arguments", ["6.8", "6.12", "6.8 --interpreter"])

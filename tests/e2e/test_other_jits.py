@@ -11,6 +11,7 @@ from rig import (
     parse_map,
     run,
     symbols,
+    wait_for,
 )
 
 ORDERS = ("daemon first", "runtime first")
@@ -25,11 +26,15 @@ def started(order, start):
     return daemon, child
 
 
-def assert_reads_three_to_one(child, command, path):
-    with perf.recording(path, child.pid):
-        child.ask(command)
+def record_answer(child, command, path):
+    with perf.recording(path, child.pid, *perf.SAMPLING, "-k", "mono"):
+        answer = child.ask(command)
     jitsym("sync")
-    assert perf.named_share(path) >= 0.99
+    return answer.split()
+
+
+def assert_reads_three_to_one(path, judge):
+    assert perf.rightly_named_share(path, judge) >= 0.99
     perf.assert_three_to_one(perf.report(path), "^heavy$", "^light$")
 
 
@@ -38,7 +43,13 @@ def test_a_wasmtime_module_reads_three_to_one(strategy, runtime, daemon, scratch
     child = zoo.wasmtime(strategy)
     daemon.sync()
     child.ask("compile heavy light")
-    assert_reads_three_to_one(child, "run heavy light", scratch / "data")
+    _, heavy_ended, _ = record_answer(child, "run heavy light", scratch / "data")
+
+    def running(leaf):
+        index, name = (0, "heavy") if leaf.time < float(heavy_ended) else (1, "light")
+        return {name, f"wasm[0]::array_to_wasm_trampoline[{index}]"}
+
+    assert_reads_three_to_one(scratch / "data", running)
     assert {symbol["runtime"] for symbol in symbols(child.pid)} == {runtime}
 
 
@@ -84,14 +95,18 @@ def test_onednns_kernels_equal_its_own_map(build, daemon):
     assert daemon.describe(pid)["map"]["state"] == "yielded"
     assert len(own) >= 4
     assert as_entries(symbols(pid)) == own
-    assert sorted(e[1] for e in daemon.map_of(multiply())) == sorted(e[1] for e in own)
+    assert sorted(e[1:] for e in daemon.map_of(multiply())) == sorted(e[1:] for e in own)
 
 
 @pytest.mark.parametrize("kind", ["orc", "mcjit"])
 @pytest.mark.parametrize("order", ORDERS)
 def test_lli_reads_three_to_one(order, kind, scratch):
     _, child = started(order, lambda: zoo.lli(kind))
-    assert_reads_three_to_one(child, "", scratch / "data")
+    pairs = (word.split("=") for word in record_answer(child, "", scratch / "data"))
+    starts = sorted((int(start, 16), name) for name, start in pairs)
+    assert_reads_three_to_one(
+        scratch / "data", lambda leaf: [name for a, name in starts if a <= leaf.address][-1:]
+    )
 
 
 @pytest.mark.parametrize("version", [25, 27])
@@ -99,10 +114,15 @@ def test_lli_reads_three_to_one(order, kind, scratch):
 def test_erlangs_functions_equal_its_own_map(order, version):
     daemon, child = started(order, lambda: zoo.erlang(version, "+JPperf", "map"))
     child.ask("digraph")
-    daemon.sync()
-    text = map_path(child.pid).read_text()
+
+    def both_while_no_module_loads():
+        text = map_path(child.pid).read_text()
+        daemon.sync()
+        ours = set(as_entries(symbols(child.pid)))
+        return text == map_path(child.pid).read_text() and (text, ours)
+
+    text, ours = wait_for(both_while_no_module_loads)
     own = {entry for entry in parse_map(text[: text.rfind("\n")]) if entry[1]}
-    ours = set(as_entries(symbols(child.pid)))
     assert len(own) > 5000
     assert own == ours
     assert any(name == "$digraph:new/1" for *_, name in ours)

@@ -15,7 +15,7 @@ CHAIN = ("Chain.main", "Chain.loop", "Chain$Outer", "Chain$Middle", "Chain$Inner
 
 
 def user_stacks(path):
-    """Names from the root to the leaf."""
+    """Frames from the root to the leaf."""
     stacks = ([f for f in reversed(stack) if f.address < 1 << 56] for stack in perf.stacks(path))
     return [stack for stack in stacks if stack]
 
@@ -37,7 +37,10 @@ def test_a_hot_java_chain_is_exact(version, scratch):
         return names, reaches_entry(stack) and "JavaMain" in {frame.name for frame in stack}
 
     shapes = Counter(shape(stack) for stack in hot)
-    assert sum(shapes[CHAIN[:depth], True] for depth in (3, 4, 5)) >= 0.99 * len(hot), shapes
+    right = {(CHAIN[:depth], True) for depth in (3, 4, 5)}
+    assert sum(shapes[one] for one in right) >= 0.99 * len(hot), shapes
+    # The rest may be cut, but may not have wrong callers.
+    assert [[f.name for f in s] for s in hot if shape(s) not in right and s[0].name != CUT] == []
 
 
 @pytest.mark.parametrize("version", [17, 25])
@@ -100,9 +103,9 @@ def test_a_dwarf_recording_is_named_and_keeps_its_native_frames(daemon, scratch)
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
     churn.assert_right(scratch / "out", rounds=200)
     stacks = [stack for stack in user_stacks(scratch / "out") if perf.is_jit(stack[-1])]
-    assert sum(
-        s[0].name == "_start" and "main" in {f.name for f in s} for s in stacks
-    ) > 0.99 * len(stacks)
+    whole = [stack for stack in stacks if stack[0].name != CUT]
+    assert len(whole) > 0.99 * len(stacks)
+    assert {(s[0].name, "main" in {f.name for f in s}) for s in whole} == {("_start", True)}
 
 
 def test_a_stack_that_is_too_short_is_marked_as_cut(scratch):

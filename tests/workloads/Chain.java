@@ -1,10 +1,12 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 
 /**
- * For each line of input, runs loop, Outer, Middle and Inner for that many milliseconds. Calls
- * are short, so that many samples fall in prologues, and have three receivers, so that they are not
- * inlined.
+ * For each line of input, runs loop, Outer, Middle and Inner for that many milliseconds of CPU.
+ * Calls are short, so that many samples fall in prologues, and have three receivers, so that they
+ * are not inlined.
  */
 public class Chain {
     abstract static class Link {
@@ -23,6 +25,7 @@ public class Chain {
     static class InnerB extends Link { long run(long x, int i) { return (x ^ x >>> 9) * 33 + i; } }
     static class InnerC extends Link { long run(long x, int i) { return (x ^ x >>> 11) * 35 + i; } }
 
+    static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
     static long state;
 
     static Link[] level(Link[] next, Link... links) {
@@ -31,7 +34,8 @@ public class Chain {
     }
 
     static void loop(Link[] outer, long milliseconds) {
-        for (long end = System.nanoTime() + milliseconds * 1000000; System.nanoTime() < end; )
+        long end = THREADS.getCurrentThreadCpuTime() + milliseconds * 1000000;
+        while (THREADS.getCurrentThreadCpuTime() < end)
             for (int i = 0; i < 100000; i++) state = outer[i / 9 % 3].run(state, i);
     }
 

@@ -62,11 +62,17 @@ class Warm {
 
     [MethodImpl(Apart)] static void Both(int rounds) { Heavy(rounds); Light(rounds); }
 
+    static unsafe long CpuMilliseconds() {
+        long* time = stackalloc long[2];
+        clock_gettime(3 /* CLOCK_THREAD_CPUTIME_ID */, time);
+        return time[0] * 1000 + time[1] / 1000000;
+    }
+
     // The library's ForEach() stands between this and Both(), and may be precompiled.
     [MethodImpl(Apart)]
     static void Ratio(int milliseconds) {
         var rounds = Enumerable.Range(20000, 16).ToList();
-        for (int end = Environment.TickCount + milliseconds; Environment.TickCount - end < 0;)
+        for (long end = CpuMilliseconds() + milliseconds; CpuMilliseconds() < end;)
             rounds.ForEach(Both);
     }
 
@@ -97,8 +103,10 @@ class Warm {
             Environment.Exit(1);
     }
 
+    [DllImport("libc")] static extern unsafe int clock_gettime(int clock, long* time);
     [DllImport("libc")] static extern int fflush(IntPtr stream);
     [DllImport("libc")] static extern IntPtr fdopen(int descriptor, string mode);
+    [DllImport("__Internal")] static extern IntPtr mono_pmip(long address);
     [DllImport("__Internal")] static extern void mono_counters_enable(int sections);
     [DllImport("__Internal")] static extern void mono_counters_dump(int sections, IntPtr stream);
 
@@ -132,6 +140,9 @@ class Warm {
                 ((Guest)domain.CreateInstanceAndUnwrap("Warm", "Guest")).OnlyInGuest();
                 break;
             case "leave": AppDomain.Unload(domain); break;
+            case "describe":
+                Console.WriteLine(Marshal.PtrToStringAnsi(mono_pmip(long.Parse(words[1]))));
+                break;
             case "counters":
                 mono_counters_enable(-1);
                 mono_counters_dump(1 << 8 /* JIT */, fdopen(1, "w"));

@@ -1,9 +1,12 @@
-; For lli: prints a line, and for each byte of input spends its time at 3:1 and prints another.
+; For lli: prints a line, and for each byte of input spends CPU time at 3:1 and then prints
+; where each of its functions begins.
 declare i32 @getchar()
 declare i64 @write(i32, ptr, i64)
+declare i32 @dprintf(i32, ptr, ...)
 declare i64 @clock()
 
 @line = constant [3 x i8] c"ok\0A"
+@starts = constant [36 x i8] c"heavy=%p light=%p spend=%p main=%p\0A\00"
 
 define void @heavy() noinline {
 entry:
@@ -47,15 +50,16 @@ end:
 
 define i32 @main() {
 entry:
+  call i64 @write(i32 1, ptr @line, i64 3)
   br label %ask
 ask:
-  call i64 @write(i32 1, ptr @line, i64 3)
   %byte = call i32 @getchar()
   %over = icmp slt i32 %byte, 0
   br i1 %over, label %end, label %work
 work:
   call void @spend(ptr @heavy, i64 450000)
   call void @spend(ptr @light, i64 150000)
+  call i32 (i32, ptr, ...) @dprintf(i32 1, ptr @starts, ptr @heavy, ptr @light, ptr @spend, ptr @main)
   br label %ask
 end:
   ret i32 0
