@@ -164,6 +164,22 @@ def test_each_version_of_a_method_has_its_tier_and_its_il_offsets(version, daemo
 
 
 @each_version
+def test_methods_that_are_compiled_during_a_rundown_have_their_tier(version, scratch):
+    child = dotnet.start(version, scratch)
+    assert child.ask("storm") == "done"
+
+    def storm_names():
+        return [name for name in own_methods(scratch, child.pid).values() if "::StormSum" in name]
+
+    wait_for(lambda: len(storm_names()) > 5000)  # they fill several code heaps
+    daemon = Daemon()
+    assert child.ask("calm") == "done"
+    theirs, listed = both_lists(daemon, scratch, child.pid)
+    assert {name.endswith("[Optimized]") for name in storm_names()} == {True}
+    assert_agree(theirs, methods(as_entries(listed)), "in a storm")
+
+
+@each_version
 def test_names_survive_an_unload_and_an_exit_before_the_daemon_looks(version, daemon, scratch):
     dotnet.start(version)
     daemon.sync()

@@ -8,6 +8,7 @@ using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Runtime.Loader;
+using System.Threading;
 
 namespace Work;
 
@@ -68,6 +69,38 @@ public static class Managed
         for (int i = 1; i < count; i++)
             numbers[i] = numbers[i - 1];
         return numbers[count - 1];
+    }
+
+    // The same holds for each instance of this.
+    public static int StormSum<A, B>(int count)
+    {
+        Span<int> numbers = stackalloc int[count];
+        for (int i = 1; i < count; i++)
+            numbers[i] = numbers[i - 1];
+        return numbers[count - 1];
+    }
+
+    static Thread storm;
+    static volatile bool calm;
+
+    // Has a thread compile new instances of StormSum() until Calm().
+    static string Storm()
+    {
+        var types = typeof(object).Assembly.GetTypes().Where(t => t.IsEnum && !t.IsGenericType).ToArray();
+        var pairs = types.SelectMany(a => types.Select(b => new[] { a, b }));
+        storm = new Thread(() => {
+            foreach (var pair in pairs.TakeWhile(_ => !calm))
+                typeof(Managed).GetMethod("StormSum").MakeGenericMethod(pair).Invoke(null, new object[] { 3 });
+        });
+        storm.Start();
+        return "done";
+    }
+
+    static string Calm()
+    {
+        calm = true;
+        storm.Join();
+        return "done";
     }
 
     [MethodImpl(MethodImplOptions.NoOptimization)]
@@ -178,6 +211,8 @@ public static class Managed
                 "dynamics" => Dynamics(int.Parse(words[1]), long.Parse(words[2])),
                 "plugin" => Plugin(words[1], words[2], keep: words.Contains("keep")),
                 "compile" => Compile(words),
+                "storm" => Storm(),
+                "calm" => Calm(),
                 "throws" => Throws(),
                 _ => "what?",
             });

@@ -9,8 +9,11 @@
 #define STATE_READS_MAX 16
 #define SLOTS_PER_BUCKET 4
 #define STAGE_DISABLED 4
+#define TABLE_TRIES 4
+#define PROBES_MAX 128 /* a table is at most three quarters full */
+#define ENTRY_DELETED UINT64_MAX
 
-/* The runtime's SHash, of pointers. */
+/* The runtime's SHash, of pointers. An empty slot holds 0. */
 struct hash_table {
     uint64_t entries;
     uint32_t size;
@@ -35,9 +38,7 @@ struct walk {
     struct target *target;
     const struct coreclr_layout *layout;
     struct sink *sink;
-    pair_list states;    /* .NET 8 keeps methods' versions in a table, and not in the methods */
-    pair_list uncounted; /* tiered methods that were optimized at once, and stay so */
-    bool uncounted_read;
+    pair_list states; /* .NET 8 keeps methods' versions in a table, and not in the methods */
     unsigned state_reads;
     uint64_t began;
     struct coreclr_method method;
@@ -55,7 +56,6 @@ static uint64_t value_for(const pair_list *pairs, uint64_t desc)
     return pair ? pair->value : 0;
 }
 
-/* Empty slots hold 0, and deleted ones all ones. */
 static void read_table(struct walk *walk, uint64_t address, address_list *items)
 {
     struct hash_table table;
@@ -67,7 +67,7 @@ static void read_table(struct walk *walk, uint64_t address, address_list *items)
 
     if (target_read(walk->target, table.entries, entries, table.size * sizeof(*entries)) == 0)
         for (size_t i = 0; i < table.size; i++)
-            if (entries[i] && ~entries[i])
+            if (entries[i] && entries[i] != ENTRY_DELETED)
                 VECTOR_PUSH(items, entries[i]);
 }
 
@@ -99,31 +99,56 @@ static uint64_t find_state(struct walk *walk, uint64_t desc)
 }
 
 /*
- * Lists the methods whose calls are not counted. Each loader allocator has such a table, but
- * collectible methods are not tiered, so the module of any tiered method leads to the only one in
- * use.
+ * Looks a method's first version up in a table of CallCountingInfos, with the runtime's own double
+ * hashing. The JIT may optimize that version at once, and then counting its calls is disabled.
  */
-static void read_uncounted(struct walk *walk, uint64_t module)
+static enum coreclr_tier look_up_counting(struct walk *walk, const struct hash_table *table,
+                                          uint64_t desc)
 {
     const struct coreclr_layout *layout = walk->layout;
-    uint64_t allocator = clr_follow(walk->clr, module + layout->Module.LoaderAllocator);
-    AUTO_VECTOR address_list infos = {};
+    uint32_t hash = desc;
 
-    read_table(walk,
-               clr_follow(walk->clr, allocator + layout->LoaderAllocator.m_callCountingManager),
-               &infos);
-    VECTOR_FOREACH (info, &infos) {
+    if (table->size < 2)
+        return TIER_0;
+    for (uint64_t i = 0; i < PROBES_MAX; i++) {
+        uint64_t index = (hash + i * (hash % (table->size - 1) + 1)) % table->size, info;
         struct native_code_version version;
         uint8_t stage;
 
-        if (PEEK(walk->target, *info + layout->CallCountingInfo.m_stage, stage) == 0 &&
-            stage == STAGE_DISABLED &&
-            PEEK(walk->target, *info + layout->CallCountingInfo.m_codeVersion, version) == 0 &&
-            version.m_storageKind == VERSION_SYNTHETIC)
-            VECTOR_PUSH(&walk->uncounted, (struct pair){version.pointer, true});
+        if (PEEK(walk->target, table->entries + index * sizeof(info), info))
+            break;
+        if (!info)
+            return TIER_0;
+        if (info == ENTRY_DELETED)
+            continue;
+        if (PEEK(walk->target, info + layout->CallCountingInfo.m_codeVersion, version) ||
+            PEEK(walk->target, info + layout->CallCountingInfo.m_stage, stage))
+            break;
+        if (version.m_storageKind == VERSION_SYNTHETIC && version.pointer == desc)
+            return stage == STAGE_DISABLED ? TIER_OPTIMIZED : TIER_0;
     }
-    VECTOR_SORT(&walk->uncounted, compare_pairs);
-    walk->uncounted_read = true;
+    return TIER_UNKNOWN;
+}
+
+/* The table is read anew for each method, since an earlier copy would lack those compiled since. */
+static enum coreclr_tier find_first_tier(struct walk *walk)
+{
+    const struct coreclr_layout *layout = walk->layout;
+    uint64_t module = walk->method.types[0].module.address;
+    uint64_t allocator = clr_follow(walk->clr, module + layout->Module.LoaderAllocator);
+    uint64_t address =
+        clr_follow(walk->clr, allocator + layout->LoaderAllocator.m_callCountingManager);
+    struct hash_table table, after;
+
+    for (int i = 0; i < TABLE_TRIES && PEEK(walk->target, address, table) == 0; i++) {
+        enum coreclr_tier tier = look_up_counting(walk, &table, walk->method.head.desc);
+
+        /* It is replaced as it grows. */
+        if (PEEK(walk->target, address, after) == 0 && after.entries == table.entries &&
+            after.size == table.size)
+            return tier;
+    }
+    return TIER_UNKNOWN;
 }
 
 /* The address of a method's first code. Its slot follows the MethodDesc and its optional parts. */
@@ -146,11 +171,8 @@ static enum coreclr_tier find_tier(struct walk *walk)
 
     if (!(head->flags3 & METHOD_IS_TIERED))
         return TIER_UNTIERED;
-    if (first_version(walk, head) == head->start) {
-        if (!walk->uncounted_read)
-            read_uncounted(walk, walk->method.types[0].module.address);
-        return value_for(&walk->uncounted, head->desc) ? TIER_OPTIMIZED : TIER_0;
-    }
+    if (first_version(walk, head) == head->start)
+        return find_first_tier(walk);
 
     uint64_t state =
         layout->version == 8
@@ -305,6 +327,5 @@ int coreclr_rundown(struct instance *instance, struct sink *sink)
         r = r ?: walked;
     }
     free(walk->states.items);
-    free(walk->uncounted.items);
     return r;
 }
