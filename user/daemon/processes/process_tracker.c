@@ -44,6 +44,8 @@ static void note_drops(struct process_tracker *tracker, struct tracked *tracked,
     struct process *process = &tracked->process;
     struct gap gap = {tracked->last_event, until, 0, UINT64_MAX};
     int32_t count = (int32_t)(dropped - tracked->drops_seen);
+    /* A run of drops goes on until an event gets through, but its earlier part is a gap already. */
+    uint64_t told = tracked->drops_seen ? tracker->ring->drained : tracker->journalled.until;
     struct watch watch;
 
     if (count <= 0)
@@ -61,7 +63,7 @@ static void note_drops(struct process_tracker *tracker, struct tracked *tracked,
         if (watch.gap_time <= until)
             gap.since = watch.gap_time;
     }
-    gap.since = MAX(gap.since, MIN(tracker->journalled.until, until));
+    gap.since = MAX(gap.since, MIN(told, until));
     decode_queue_add_gap(&tracked->queue, &gap, RING_FULL);
     decode_queue_wake(&tracked->queue);
 }

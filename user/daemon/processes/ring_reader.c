@@ -87,12 +87,15 @@ void ring_reader_drain(struct ring_reader *reader)
     uint64_t listed = clock_now();
 
     release_journalled(reader);
-    if (read_events(reader))
-        reader->drained = began;
+
+    bool whole = read_events(reader);
+
     release_excess(reader);
     note_progress(reader);
     VECTOR_FOREACH (watch, &losses)
         reader->listener->dropped(reader->listener, watch, listed);
+    if (whole)
+        reader->drained = began;
 }
 
 static bool on_readable(struct batch_watch *watch)

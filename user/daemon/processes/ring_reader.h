@@ -26,7 +26,7 @@ struct ring_reader {
     struct ring *ring;
     struct batch_watch watch;
     struct watermark_source source;
-    uint64_t drained;                  /* all that was sent before this time has been read */
+    uint64_t drained;                  /* all events and drops from before this are told */
     VECTOR(struct ring_progress) held; /* what is read and not yet released, oldest first */
     struct shared counters;            /* the kernel's, as of the last drain */
 };
