@@ -42,7 +42,7 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install lint soak vmlinux
-.PHONY: test test-deploy test-e2e test-first-half test-second-half test-unit
+.PHONY: test test-deploy test-e2e test-first-half test-sanitized test-second-half test-unit
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -74,7 +74,10 @@ $(BUILD)/libjitsym.a: $(call objects,$(filter-out %/main.c,$(SOURCES)))
 $(BUILD)/jitsymd: $(BUILD)/user/daemon/main.o $(BUILD)/libjitsym.a
 $(BUILD)/jitsym: $(BUILD)/user/cli/main.o $(BUILD)/libjitsym.a
 $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libjitsym.a
-$(BUILD)/unit-tests: LDLIBS += -lcmocka
+# tests/unit/fakes replaces some of the library's files whole, and these functions one by one.
+FAKED := clock_gettime inspection_resume inspection_run log_at mapping_events_open mapping_events_read \
+	open_mapped_code startup_find_code_mover startup_has_left_linker target_read uprobe_attach
+$(BUILD)/unit-tests: LDLIBS += -lcmocka $(FAKED:%=-Wl,--wrap=%)
 $(BUILD)/empty_probe: $(BUILD)/tests/bench/empty_probe.o $(BUILD)/libjitsym.a
 $(BUILD)/jitsymd $(BUILD)/jitsym $(BUILD)/unit-tests $(BUILD)/empty_probe:
 	$(call say,LINK,$@)
@@ -116,15 +119,15 @@ demo:
 test:
 	$(Q)scripts/install-packages build test
 	$(Q)$(MAKE) $(JOBS) all test-unit
-	@echo "The end-to-end tests take some minutes, and longer when they first fetch the runtimes."
-	$(Q)$(MAKE) -j2 --output-sync test-first-half test-second-half
+	$(Q)$(MAKE) -j2 -k test-first-half test-second-half
 
 # Two sandboxes at once, which take about as long.
-FIRST_HALF := $(wildcard $(patsubst %,tests/e2e/test_%*.py,coreclr hotspot stacks v8))
+FIRST_HALF := $(wildcard $(patsubst %,tests/e2e/test_%*.py,coreclr harm hotspot polled stacks v8))
+PROGRESS := -q -o console_output_style=classic --line-per-test
 test-first-half:
-	$(Q)$(PYTEST) -q $(FIRST_HALF)
+	$(Q)$(PYTEST) $(PROGRESS)=1 $(FIRST_HALF)
 test-second-half:
-	$(Q)$(PYTEST) -q $(FIRST_HALF:%=--ignore=%)
+	$(Q)$(PYTEST) $(PROGRESS)=2 tests/e2e $(FIRST_HALF:%=--ignore=%)
 
 test-unit:
 	$(Q)$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)' $(BUILD)/sanitized/unit-tests
@@ -133,6 +136,17 @@ test-unit:
 # For example: make test-e2e TESTS='-k hotspot'
 test-e2e: all
 	$(Q)$(PYTEST) $(TESTS)
+
+# A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
+# The older TSan cannot cope with all of today's randomization of addresses.
+SANITIZED_TESTS = $(patsubst %,tests/e2e/test_%.py,$1) -q -k 'not each_call and not idle_forks'
+test-sanitized:
+	$(Q)ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99 $(MAKE) $(JOBS) test-e2e \
+		BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)' \
+		TESTS="$(call SANITIZED_TESTS,inject journal lifecycle loss polled report)"
+	$(Q)TSAN_OPTIONS=halt_on_error=1 setarch --addr-no-randomize $(MAKE) $(JOBS) test-e2e \
+		BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' \
+		TESTS="$(call SANITIZED_TESTS,lifecycle maps polled)"
 
 # The slow rigs: systemd, containers, Kubernetes and an old kernel.
 test-deploy: deb image
@@ -161,6 +175,7 @@ fuzz:
 	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(MAKE) test-e2e TESTS='tests/fuzz $(TESTS)'
 
 FORMATTED = $(shell find bpf collector user tests -name '*.[ch]')
+JAVASCRIPT = $(shell find user -name '*.js')
 TIDIED := $(patsubst %,$(BUILD)/tidy/%,$(SOURCES) $(UNIT_SOURCES) $(BPF_SOURCES) \
 	$(wildcard collector/*.c tests/workloads/*.c tests/workloads/*/*.c tests/fuzz/*.c tests/bench/*.c))
 
@@ -168,12 +183,16 @@ format:
 	$(Q)clang-format -i $(FORMATTED)
 	$(Q)ruff format --quiet
 
-lint: $(TIDIED)
+lint: all $(TIDIED)
+	$(Q)$(PYTHON) scripts/check_layers.py $(BUILD)
 	$(Q)clang-format --dry-run --Werror $(FORMATTED)
-	$(Q)shellcheck .ci/run scripts/*
+	$(Q)shellcheck .ci/run $(filter-out %.py,$(wildcard scripts/*))
 	$(Q)shellcheck --shell=bash deploy/completion/*
 	$(Q)ruff check --quiet
 	$(Q)ruff format --quiet --check
+	$(Q)mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy scripts/*.py
+	$(Q)eslint $(JAVASCRIPT)
+	$(Q)tsc --noEmit --allowJs --checkJs --strict --target es2020 $(JAVASCRIPT)
 
 # These include Intel's own header.
 $(BUILD)/tidy/tests/workloads/itt/%: C_OPTIONS += -isystem $(shell $(PYTHON) -B tests/e2e/ittapi.py)

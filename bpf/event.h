@@ -25,10 +25,11 @@ struct process_id {
 };
 
 enum event_type {
-    EVENT_CODE, /* the payload belongs to the runtime of `build` */
-    EVENT_FORK, /* payload: the parent's process_id, zero if only the pid is of interest */
-    EVENT_EXEC, /* `process` is the new image */
-    EVENT_EXIT, /* the last thread has gone */
+    EVENT_CODE,     /* the payload belongs to the runtime of `build` */
+    EVENT_FORK,     /* payload: the parent's process_id, zero if only the pid is of interest */
+    EVENT_EXEC,     /* `process` is the new image; payload: the last state of the old one's watch */
+    EVENT_EXIT,     /* the last thread has gone; the same payload */
+    EVENT_DEBUGGER, /* a debugger has attached, and is stopping the process */
 };
 
 struct event {
@@ -38,7 +39,7 @@ struct event {
     __u32 build;   /* key of the `layouts` map */
     __u32 uid;     /* who may see this process's addresses */
     __u32 tid;     /* in the initial pid namespace: good only for pairing events */
-    __u32 dropped; /* watch.dropped when this was sent, which places a gap in the stream */
+    __u32 dropped; /* its watch's, or in a fork its parent's, which places a gap in the stream */
     __u16 type;
     __u16 site; /* the runtime's tag for the probe that fired */
     __u32 size; /* of the payload */
@@ -85,13 +86,21 @@ struct shared {
     __u64 untracked; /* life-cycle events lost, and hits that found `watches` full */
 };
 
+enum task_flags {
+    TASK_FORKED = 1, /* it has not called exec since its fork */
+    /* By PTRACE_ATTACH or PTRACE_TRACEME. strace, which seizes, does not count. */
+    TASK_DEBUGGED = 2,
+    TASK_HALTED = 4, /* its debugger holds it stopped */
+};
+
 /* Output of the task iterator. */
 struct task_info {
     struct process_id process;
     __u64 executable_pages; /* changes when code is mapped or unmapped */
     __u32 uid;
-    __u32 unused;
+    __u32 tid; /* of a thread that has the process's memory, which the first may have left; or 0 */
     char comm[COMM_SIZE];
+    __u64 flags;
 };
 
 /* The inode that a uprobe binds to. Under overlayfs it is not the one that stat() shows. */
@@ -99,15 +108,20 @@ struct inode_id {
     __u64 number;
     __u32 device; /* KERNEL_DEVICE() */
     __u32 generation;
+    /* Snapshots on btrfs share all of the above. This differs, while the inode is in memory. */
+    __u64 instance;
 };
 
 #define KERNEL_DEVICE(major, minor) ((major) << 20 | (minor))
 
-/* Output of the mapping iterator, for each private mapping of a file that is not just data. */
+/*
+ * Output of the mapping iterator, for each mapping that is executable or is a private one of a
+ * file.
+ */
 struct mapping_info {
     struct inode_id inode;
     __u64 change_time;
     __u64 start, end, offset;
-    __u32 executable; /* and private, since uprobes go nowhere else */
-    __u32 unused;
+    __u32 executable;    /* and private and of a file, since uprobes go nowhere else */
+    __u32 nameless_code; /* executable, and of no file that has a name */
 };

@@ -1,6 +1,7 @@
 /*
- * The frame of a runtime's BPF file. The runtime defines on_hit(), which fills hit->payload and
- * calls emit(); this header supplies the program, the scope filter and the accounting of drops.
+ * What each runtime's BPF file has in common. The runtime defines on_hit(), which fills
+ * hit->payload and calls emit(); this header supplies the program, the scope filter and the
+ * accounting of drops.
  */
 #pragma once
 

@@ -1,9 +1,16 @@
-/* Processes as the kernel sees them: fork, exec and exit, and iterators over tasks and mappings. */
+/*
+ * Processes as the kernel sees them: fork, exec, exit and debuggers, and iterators over tasks and
+ * mappings.
+ */
 #include "bpf/scope.h"
 
-#define VM_READ 0x1
 #define VM_EXEC 0x04
 #define VM_MAYSHARE 0x80
+#define PF_FORKNOEXEC 0x40
+#define PT_SEIZED 0x10000
+#define TASK_IS_TRACED 0x8
+#define SIGSTOP 19
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
 #define NSEC_PER_SEC 1000000000ULL
 
 /* The inode's change time was renamed in Linux 6.6, and split in 6.11. */
@@ -25,11 +32,28 @@ struct inode___6_11 {
     __u32 i_ctime_nsec;
 } __attribute__((preserve_access_index));
 
+/* A file's count of references got a type of its own in Linux 6.13, which holds one less. */
+struct file___6_1 {
+    struct {
+        __s64 counter;
+    } f_count;
+} __attribute__((preserve_access_index));
+
+struct file___6_13 {
+    struct {
+        struct {
+            __s64 counter;
+        } refcnt;
+    } f_ref;
+} __attribute__((preserve_access_index));
+
+/* When events began to leave the ring that the journal does not have; 0 if it has them all. */
+DEFINE_MAP(unjournalled, BPF_MAP_TYPE_ARRAY, __u32, __u64, 1);
+
 static __always_inline void announce(struct shared *config, enum event_type type,
                                      struct task_struct *task, const struct process_id *id,
-                                     const struct process_id *parent)
+                                     __u32 dropped, const void *payload, __u32 size)
 {
-    __u32 size = type == EVENT_FORK ? sizeof(*parent) : 0;
     struct event *event = bpf_ringbuf_reserve(&ring, sizeof(*event) + size, 0);
 
     if (!event) {
@@ -40,11 +64,12 @@ static __always_inline void announce(struct shared *config, enum event_type type
         .process = *id,
         .time = bpf_ktime_get_ns(),
         .uid = owner_of(task),
+        .dropped = dropped,
         .type = type,
         .size = size,
     };
-    if (type == EVENT_FORK)
-        *(struct process_id *)event->payload = *parent;
+    if (size)
+        bpf_probe_read_kernel(event->payload, size, payload);
     bpf_ringbuf_submit(event, 0);
 }
 
@@ -63,10 +88,12 @@ int on_fork(__u64 *arguments)
         bpf_map_update_elem(&members, &id.pid, &yes, BPF_ANY);
 
     /* A child that shares the address space (vfork, posix_spawn) is about to exec. */
-    if (child->mm != parent->mm && watch_find(&parent_id) && watch_begin(config, &id))
-        announce(config, EVENT_FORK, child, &id, &parent_id);
+    struct watch *watch = child->mm != parent->mm ? watch_find(&parent_id) : NULL;
+
+    if (watch && watch_begin(config, &id))
+        announce(config, EVENT_FORK, child, &id, watch->dropped, &parent_id, sizeof(parent_id));
     else if (bpf_map_lookup_elem(&claimed, &id.pid))
-        announce(config, EVENT_FORK, child, &id, &nobody);
+        announce(config, EVENT_FORK, child, &id, 0, &nobody, sizeof(nobody));
     return 0;
 }
 
@@ -84,10 +111,8 @@ static __always_inline void end_image(enum event_type type, struct task_struct *
 
     if (!watch)
         return;
-    /* The daemon has yet to read what an exiting process dropped, and deletes the watch then. */
-    if (type == EVENT_EXEC || !watch->dropped)
-        bpf_map_delete_elem(&watches, &id.pid);
-    announce(config, type, task, &id, NULL);
+    announce(config, type, task, &id, 0, watch, sizeof(*watch));
+    bpf_map_delete_elem(&watches, &id.pid);
 }
 
 SEC("tp_btf/sched_process_exec")
@@ -105,6 +130,41 @@ int on_exit(__u64 *arguments)
     if (task->signal->live.counter == 0)
         end_image(EVENT_EXIT, task);
     return 0;
+}
+
+static __always_inline bool is_debugged(struct task_struct *task)
+{
+    return task->ptrace && !(task->ptrace & PT_SEIZED);
+}
+
+/* PTRACE_ATTACH has no tracepoint, but it sends SIGSTOP to its new tracee. */
+SEC("tp_btf/signal_generate")
+int on_signal(__u64 *arguments)
+{
+    if ((int)arguments[0] != SIGSTOP)
+        return 0;
+
+    struct task_struct *task = (void *)arguments[2];
+    struct shared *config = shared_get();
+    struct process_id id;
+
+    if (config && task->pid == task->tgid && is_debugged(task) && identify(config, task, &id) &&
+        watch_find(&id))
+        announce(config, EVENT_DEBUGGER, task, &id, 0, NULL, 0);
+    return 0;
+}
+
+/* Run by the daemon on one of its own descriptors. Returns how many hold that open file. */
+SEC("raw_tp")
+int count_references(__u64 *arguments)
+{
+    struct file **files = BPF_CORE_READ(bpf_get_current_task_btf(), files, fdt, fd);
+    const void *file = NULL;
+
+    bpf_probe_read_kernel(&file, sizeof(file), files + (__u32)arguments[0]);
+    if (bpf_core_field_exists(struct file___6_13, f_ref))
+        return (int)BPF_CORE_READ((const struct file___6_13 *)file, f_ref.refcnt.counter) + 1;
+    return (int)BPF_CORE_READ((const struct file___6_1 *)file, f_count.counter);
 }
 
 /* Run by the daemon on itself: user space has no way to learn how deep its pid namespace is. */
@@ -132,8 +192,13 @@ int list_tasks(struct bpf_iter__task *context)
     struct task_info info = {};
     __u8 yes = 1;
 
-    if (!config || !task || task->pid != task->tgid || task->signal->live.counter == 0 ||
-        !identify(config, task, &info.process))
+    if (!config || !task || task->signal->live.counter == 0)
+        return 0;
+    /* Other threads speak for a process only once its first has exited. */
+    if (task->pid != task->tgid &&
+        (BPF_CORE_READ(task, group_leader, mm) || !BPF_CORE_READ(task, mm)))
+        return 0;
+    if (!identify(config, task, &info.process))
         return 0;
     if (!watch_find(&info.process) && !in_scope(config, task))
         return 0;
@@ -141,7 +206,11 @@ int list_tasks(struct bpf_iter__task *context)
         bpf_map_update_elem(&members, &info.process.pid, &yes, BPF_ANY);
     info.uid = owner_of(task);
     info.executable_pages = BPF_CORE_READ(task, mm, exec_vm);
-    BPF_CORE_READ_STR_INTO(&info.comm, task, comm);
+    info.tid = BPF_CORE_READ(task, mm) ? visible_pid(config, task) : 0;
+    info.flags = (task->group_leader->flags & PF_FORKNOEXEC ? TASK_FORKED : 0) |
+                 (is_debugged(task) ? TASK_DEBUGGED : 0) |
+                 (task->__state & TASK_IS_TRACED ? TASK_HALTED : 0);
+    BPF_CORE_READ_STR_INTO(&info.comm, task, group_leader, comm);
     bpf_seq_write(context->meta->seq, &info, sizeof(info));
     return 0;
 }
@@ -172,20 +241,22 @@ int list_mappings(struct bpf_iter__task_vma *context)
 
     struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
     __u64 flags = BPF_CORE_READ(vma, vm_flags);
+    bool of_file = inode && !(flags & VM_MAYSHARE);
 
-    /* Only code, and the inaccessible page that the daemon maps to learn an inode. */
-    if (!inode || flags & VM_MAYSHARE || (flags & VM_READ && !(flags & VM_EXEC)))
+    if (!of_file && !(flags & VM_EXEC))
         return 0;
 
     struct mapping_info info = {
         .inode.number = BPF_CORE_READ(inode, i_ino),
         .inode.device = BPF_CORE_READ(inode, i_sb, s_dev),
         .inode.generation = BPF_CORE_READ(inode, i_generation),
+        .inode.instance = (__u64)inode * HASH_MULTIPLIER >> 32, /* its address stays a secret */
         .change_time = change_time(inode),
         .start = vma->vm_start,
         .end = vma->vm_end,
         .offset = vma->vm_pgoff, /* in pages; the daemon knows their size */
-        .executable = (flags & VM_EXEC) != 0,
+        .executable = of_file && flags & VM_EXEC,
+        .nameless_code = flags & VM_EXEC && !BPF_CORE_READ(inode, i_nlink),
     };
 
     bpf_seq_write(context->meta->seq, &info, sizeof(info));

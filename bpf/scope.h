@@ -60,16 +60,16 @@ static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
 }
 
 /*
- * The process's pid as the daemon sees it, or 0 if it cannot. bpf_get_ns_current_pid_tgid() would
+ * A thread's id as the daemon sees it, or 0 if it cannot. bpf_get_ns_current_pid_tgid() would
  * not do: it fails for namespaces nested in the daemon's.
  */
-static __always_inline __u32 visible_pid(const struct shared *config, struct task_struct *leader)
+static __always_inline __u32 visible_pid(const struct shared *config, struct task_struct *task)
 {
-    struct pid *pid = leader->thread_pid;
+    struct pid *pid = task->thread_pid;
     struct upid *upid = pid_at_level(pid, config->pid_level);
 
     if (config->pid_level == 0)
-        return leader->tgid;
+        return task->pid;
     if (pid->level < config->pid_level || (__u64)BPF_CORE_READ(upid, ns) != config->pid_namespace)
         return 0;
     return BPF_CORE_READ(upid, nr);
@@ -87,13 +87,66 @@ static __always_inline bool identify(const struct shared *config, struct task_st
     return ret->pid != 0;
 }
 
-/* A process with mixed user ids has more privilege than any one of them, so it counts as root's. */
+#define DUMPABLE_MASK 3
+#define DUMPABLE_BY_OWNER 1
+
+/* Linux 7 moved the dumpable flag out of the memory's flags, whose type 6.18 had changed. */
+enum task_dumpable___7 {
+    TASK_DUMPABLE_OFF___7
+};
+
+struct task_exec_state___7 {
+    enum task_dumpable___7 dumpable;
+} __attribute__((preserve_access_index));
+
+struct task_struct___7 {
+    struct task_exec_state___7 *exec_state;
+} __attribute__((preserve_access_index));
+
+struct mm_struct___any {
+    unsigned long flags;
+} __attribute__((preserve_access_index));
+
+struct mm_struct___6_18 {
+    struct {
+        unsigned long bits;
+    } flags;
+} __attribute__((preserve_access_index));
+
+static __always_inline bool is_dumpable(struct task_struct *task)
+{
+    const struct task_struct___7 *recent = (void *)task;
+    unsigned long flags = 0;
+
+    if (bpf_core_field_exists(recent->exec_state))
+        return BPF_CORE_READ(recent, exec_state, dumpable) == DUMPABLE_BY_OWNER;
+
+    const void *mm = BPF_CORE_READ(task, mm);
+
+    if (bpf_core_field_exists(struct mm_struct___any, flags))
+        flags = BPF_CORE_READ((const struct mm_struct___any *)mm, flags);
+    else
+        bpf_probe_read_kernel(&flags, sizeof(flags),
+                              mm + bpf_core_field_offset(struct mm_struct___6_18, flags));
+    return (flags & DUMPABLE_MASK) == DUMPABLE_BY_OWNER;
+}
+
+/*
+ * Who may see a process's addresses: as for /proc/PID/maps, its user, unless it has any privilege
+ * that this user lacks, or is not dumpable. Then it counts as root's. Capabilities in a user
+ * namespace are no such privilege.
+ */
 static __always_inline __u32 owner_of(struct task_struct *task)
 {
     const struct cred *cred = task->real_cred;
-    __u32 uid = cred->uid.val;
+    __u32 uid = cred->uid.val, gid = cred->gid.val;
+    __u64 capabilities = 0;
 
-    return uid == cred->euid.val && uid == cred->suid.val ? uid : 0;
+    if (uid == 0 || uid != cred->euid.val || uid != cred->suid.val || gid != cred->egid.val ||
+        gid != cred->sgid.val)
+        return 0;
+    bpf_probe_read_kernel(&capabilities, sizeof(capabilities), &cred->cap_permitted);
+    return (capabilities && cred->user_ns->level == 0) || !is_dumpable(task) ? 0 : uid;
 }
 
 static __always_inline bool in_listed_cgroup(struct task_struct *task)

@@ -9,7 +9,36 @@ import pytest
 
 pytest.register_assert_rewrite("rig", "perf", "churn", "cpython", "dotnet", "mono")
 
+from manager import Manager  # noqa: E402
 from rig import CACHE, PRIVATE, STATE, WORKLOADS, Child, Daemon, run  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--line-per-test", metavar="LABEL", help="for runs that share a terminal")
+
+
+class LinePerTest:
+    """Shows progress in whole lines, which can mix with those of another run."""
+
+    def __init__(self, label):
+        self.label, self.done, self.total = label, 0, 0
+
+    def pytest_collection_finish(self, session):
+        self.total = len(session.items)
+
+    def pytest_report_teststatus(self, report):
+        return (report.outcome, "", "") if report.when == "call" else None
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" or not report.passed:
+            self.done += report.when != "teardown"
+            progress = f"part {self.label} {self.done:3}/{self.total}"
+            print(f"{progress} {report.outcome:7} {report.nodeid.split('/')[-1]}", flush=True)
+
+
+def pytest_configure(config):
+    if label := config.getoption("--line-per-test"):
+        config.pluginmanager.register(LinePerTest(label))
 
 
 def pytest_sessionstart():
@@ -69,6 +98,12 @@ def scratch():
     with tempfile.TemporaryDirectory(dir=PRIVATE) as directory:
         os.chmod(directory, 0o777)
         yield Path(directory)
+
+
+@pytest.fixture
+def manager(scratch):
+    with contextlib.closing(Manager(scratch / "notify")) as made:
+        yield made
 
 
 @pytest.fixture

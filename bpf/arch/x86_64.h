@@ -7,7 +7,10 @@ struct registers {
     __u64 rip, cs, eflags, rsp, ss;
 };
 
+#define ARCH_PAGE_SHIFT 12
 #define REGISTER_ARGUMENTS 6
+/* How many arguments the address takes up at which a function is to put a large result. */
+#define RESULT_ADDRESS_ARGUMENTS 1
 
 #define register_pc(regs) ((regs)->rip)
 #define register_result(regs) ((regs)->rax)
@@ -37,4 +40,13 @@ static __always_inline __u64 register_argument(const struct registers *regs, int
                      : saved->r9;
     asm volatile("" : "+r"(value));
     return value;
+}
+
+/* At a function's entry, and at its return. */
+static __always_inline __u64 register_return_address(const struct registers *regs)
+{
+    __u64 address = 0;
+
+    bpf_probe_read_user(&address, sizeof(address), (void *)regs->rsp);
+    return address;
 }

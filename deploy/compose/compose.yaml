@@ -9,7 +9,7 @@ services:
     network_mode: none
     read_only: true
     cap_drop: [ALL]
-    # Before Linux 6.6, add SYS_ADMIN.
+    # Before Linux 6.10, add SYS_ADMIN.
     cap_add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, CHOWN, FOWNER, DAC_OVERRIDE, LEASE]
     security_opt: [no-new-privileges, apparmor=unconfined]
     mem_limit: 512m

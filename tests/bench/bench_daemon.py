@@ -22,6 +22,7 @@ from rig import (
     Child,
     Daemon,
     Minijit,
+    compiled,
     jitsym,
     map_path,
     run,
@@ -201,6 +202,75 @@ def bench_scaling():
         for column, what in enumerate(("CPU time", "peak memory")):
             large, small = ([result[column] for result in results[n]] for n in (1000, 100))
             show(f"ten times the {name}: {what}", ratios(large, small), "<= 12")
+
+
+def bench_many_processes_of_one_runtime(scratch):
+    """Each has probes of its own, up to the daemon's limit, and the rest are polled."""
+    program = compiled("gdb_jit.c", "gdb_jit")
+
+    def cost(child, count=20_000):
+        before = cpu_seconds(child.pid)
+        child.ask(count)
+        return (cpu_seconds(child.pid) - before) / count * 1e6
+
+    def measured(count):
+        children = [Child(program) for _ in range(count)]
+        for child in children:
+            child.ask(1)
+        daemon = Daemon("--runtime=gdb", settle=False)
+        settled = seconds(daemon.sync)
+        probed = {p["pid"] for p in daemon.status()["processes"] if not p["polled"]}
+        event = cost(next(child for child in children if child.pid in probed))
+        start = seconds(lambda: [run(program, input="") for _ in range(100)]) * 10
+        daemon.sync()
+        before = cpu_seconds(daemon.pid)
+        time.sleep(2)
+        idle = (cpu_seconds(daemon.pid) - before) / 2 * 100
+        stopping = seconds(daemon.stop)
+        end(daemon, *children)
+        return len(probed), event, start, settled, idle, stopping
+
+    results = interleave({n: lambda n=n: measured(n) for n in (1, 200, 1000)}, 3)
+    columns = (
+        "with probes",
+        "microseconds that an event costs",
+        "milliseconds to run one more",
+        "seconds to serve them all",
+        "% of a core while they are idle",
+        "seconds to stop the daemon",
+    )
+    for count, rounds in results.items():
+        for column, label in enumerate(columns):
+            show(f"{count} processes: {label}", [result[column] for result in rounds])
+
+
+def bench_polling_a_warm_jvm(scratch):
+    jvm = java.javac(25, scratch)
+    for _ in range(10):
+        jvm.ask("")
+    daemon = Daemon("--polled", "--runtime=hotspot")
+    before, start = cpu_seconds(daemon.pid), time.monotonic()
+    while time.monotonic() < start + 90:
+        jvm.ask("")
+    used = (cpu_seconds(daemon.pid) - before) / (time.monotonic() - start)
+    show("polling a warm and busy javac: % of a core", used * 100, "< 1")
+    show("  its symbols", daemon.describe(jvm.pid)["symbols"])
+
+
+def bench_a_storm_of_forks():
+    daemon = Daemon("--keep-size=256M")
+    parent, other = daemon.minijit(), daemon.minijit()
+    parent.flood(100_000)
+    other.flood(1)
+    daemon.sync()
+    parent.send("forks 2000 0")
+    delays = []
+    while not parent.has_output() or len(delays) < 50:
+        name, start = f"during_{len(delays)}", time.perf_counter()
+        other.load((len(delays) + 1) * SLOT, SLOT, name)
+        wait_for(lambda: f" {name}\n" in map_path(other.pid).read_text())  # noqa: B023
+        delays.append(time.perf_counter() - start)
+    show("2,000 forks of 100,000 symbols: longest wait for another's name, s", max(delays), "< 1")
 
 
 def bench_inject(daemon, scratch):

@@ -7,7 +7,7 @@
 int main(int argc, char **argv)
 {
     const struct bpf_insn nothing[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
-    bool multi = uprobe_multi_works(false);
+    bool multi = uprobe_multi_works();
     const struct bpf_prog_load_opts options = {
         sizeof(options), .expected_attach_type = multi ? UPROBE_MULTI_ATTACH_TYPE : 0};
     int program =
@@ -27,6 +27,5 @@ int main(int argc, char **argv)
     puts("attached");
     fflush(stdout);
     getchar();
-    uprobe_detach(&links);
     return EXIT_SUCCESS;
 }

@@ -1,18 +1,32 @@
-"""All runtimes at once, with churn in code and in processes."""
+"""All runtimes at once, with churn in code and in processes, and with faults."""
 
 import contextlib
 import itertools
 import os
 import re
+import resource
 import statistics
 import time
 from http.client import HTTPConnection
 from pathlib import Path
 
 import dotnet
+import node
 import zoo
+from hazards import Debugger, mover
+from node import Node
 from programs import PROGRAMS
-from rig import STATE, Daemon, free_port, status_field
+from rig import (
+    PRIVATE,
+    STATE,
+    Daemon,
+    Minijit,
+    breakpoints,
+    free_port,
+    jitsym,
+    status_field,
+    wait_for,
+)
 
 MINUTES = float(os.environ.get("SOAK_MINUTES") or 20)
 CHURN = {
@@ -33,6 +47,65 @@ def table_size(port):
     return int(re.search(r"^jitsymd_symbol_bytes (\d+)", text, re.MULTILINE)[1]) // 1024
 
 
+def move_text(daemon, lasting):
+    child = Node(24, env={"LD_PRELOAD": mover("-DIN_PLACE"), "MOVE_TEXT": "libnode"})
+    child.do("churn(100)")
+    assert daemon.map_of(child.pid)
+    assert child.finish() == 0
+    child.kill()
+
+
+def debug(daemon, lasting):
+    child = lasting["v8"]
+    debugger = Debugger(child.pid, "uv_run")
+    wait_for(lambda: not breakpoints(child.pid, node.library(24)))
+    debugger.resume()
+    child.do("churn(100)")
+    debugger.detach()
+    debugger.kill()
+
+
+def discard_breakpoints(daemon, lasting):
+    lasting["itt"].do("discard")
+    daemon.sync()
+    assert breakpoints(lasting["itt"].pid)
+
+
+def run_out_of_descriptors(daemon, lasting):
+    limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    child = zoo.start("mono")[0]
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
+    wait_for(
+        lambda: jitsym("sync", check=False).returncode == 0
+        and (daemon.describe(child.pid) or {}).get("complete")
+    )
+    child.kill()
+
+
+def fork_storm(daemon, lasting):
+    lasting["itt"].do("forks 300 0")
+
+
+def load_and_unload(daemon, lasting):
+    jit = Minijit(PRIVATE / "minijit-bare")
+    for _ in range(100):
+        jit.do("dlopen", PRIVATE / "libnotify.so")
+        jit.flood(1)
+        jit.do("dlclose")
+    jit.kill()
+
+
+FAULTS = (
+    move_text,
+    debug,
+    discard_breakpoints,
+    run_out_of_descriptors,
+    fork_storm,
+    load_and_unload,
+)
+
+
 def soak(scratch):
     dotnet.workload()
     port = free_port()
@@ -48,6 +121,7 @@ def soak(scratch):
         PROGRAMS[name].work(child, scratch)
         child.kill()
         zoo.start(brief)[0].kill()
+        FAULTS[len(readings) % len(FAULTS)](daemon, lasting)
         daemon.sync()
         disk = sum(f.stat().st_size for f in STATE.glob("*/0*")) // 1024
         descriptors = len(list(Path(f"/proc/{daemon.pid}/fd").iterdir()))
@@ -64,6 +138,7 @@ def soak(scratch):
     for fifth in fifths:
         print(*(f"{value:10.0f}" for value in fifth))
     assert status["dropped"] == 0
+    assert all(daemon.describe(lasting[name].pid)["complete"] for name in ("hotspot", "v8", "mono"))
     assert fifths[4][0] <= 1.1 * fifths[2][0]
     assert fifths[4][1] <= fifths[2][1] + 2
     assert fifths[4][2] <= 34 * 1024

@@ -8,7 +8,8 @@ import shutil
 from collections import defaultdict, namedtuple
 
 import conda
-from rig import PRIVATE, WORKLOADS, Child
+import pytest
+from rig import PRIVATE, WORKLOADS, Child, run
 
 VERSIONS = (20, 22, 24, 26)
 
@@ -33,6 +34,15 @@ def library(version):
     return path
 
 
+@functools.cache
+def static():
+    """A copy of the machine's Node, if that has V8 linked in. Only such a one has large pages."""
+    path = shutil.which("node")
+    if not path or "libnode" in run("ldd", path).stdout:
+        pytest.skip("this needs the build of Node.js from nodejs.org on the PATH")
+    return shutil.copy(path, PRIVATE / "static-node")
+
+
 def typescript():
     prefix = conda.environment("typescript-5.9.3", "--no-deps", "typescript=5.9.3")
     return prefix / "lib/node_modules/typescript/lib"
@@ -47,10 +57,10 @@ def driver():
 class Node(Child):
     """`libnode` is a copy of the library to use in place of the release's own."""
 
-    def __init__(self, version, *flags, libnode=None, **options):
+    def __init__(self, version, *flags, libnode=None, program=None, env=(), **options):
         environment = {"LD_PRELOAD": libnode, "LD_LIBRARY_PATH": home(version) / "lib"}
-        command = (home(version) / "bin/node", *flags, driver())
-        super().__init__(*command, env=environment if libnode else {}, **options)
+        command = (program or home(version) / "bin/node", *flags, driver())
+        super().__init__(*command, env=(environment if libnode else {}) | dict(env), **options)
         assert self.read() == "ready"
 
     def do(self, code):

@@ -105,13 +105,13 @@ def names_by_address(entries):
     return lambda leaf: {n.strip() for a, size, n in entries if a <= leaf.address < a + size}
 
 
-def rightly_named_share(path, judge):
+def rightly_named_share(path, judge, among=None):
     """The share of JIT samples that have a name. Fails if any of those names is wrong.
 
     `judge` takes a Leaf and returns the names that are right for it. It has to rest on something
-    that jitsymd did not produce.
+    that jitsymd did not produce. `among` chooses the leaves that count.
     """
-    leaves = jit_leaves(path)
+    leaves = list(filter(among, jit_leaves(path)))
     assert len(leaves) >= 200
     named = [leaf for leaf in leaves if leaf.name != "[unknown]"]
     wrong = [(leaf, right) for leaf in named if leaf.name.strip() not in (right := judge(leaf))]
@@ -119,11 +119,9 @@ def rightly_named_share(path, judge):
     return len(named) / len(leaves)
 
 
-def named_share(path):
-    """Of the samples whose leaf is in JIT code."""
-    leaves = [stack[0] for stack in stacks(path) if is_jit(stack[0])]
-    assert len(leaves) >= 200
-    return sum(leaf.name != "[unknown]" for leaf in leaves) / len(leaves)
+def no_name(leaf):
+    """A judge for rightly_named_share(), where any name is wrong."""
+    return set()
 
 
 def report(path, *options, key="sym", **run_options):

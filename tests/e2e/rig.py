@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import itertools
 import json
 import os
@@ -103,6 +104,38 @@ def new_cgroup():
         (group / "cgroup.kill").write_text("1")
         wait_for(lambda: "populated 0" in (group / "cgroup.events").read_text())
         run("find", group, "-depth", "-type", "d", "-delete")
+
+
+@functools.cache
+def compiled(source, name, *options):
+    """A C workload, where any user can run it."""
+    run("cc", "-O2", "-D_GNU_SOURCE", "-o", PRIVATE / name, WORKLOADS / source, *options)
+    return PRIVATE / name
+
+
+def code_mappings(pid, file):
+    """The (start, end, offset) of each executable mapping of a file."""
+    lines = (line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
+    return [
+        tuple(int(number, 16) for number in (*fields[0].split("-"), fields[2]))
+        for fields in lines
+        if fields[1] == "r-xp" and fields[5:] == [str(file)]
+    ]
+
+
+def breakpoints(pid, file=None):
+    """The addresses at which a process's code differs from the file, by default its program."""
+    file = file or os.readlink(f"/proc/{pid}/exe")
+    found, mappings = [], code_mappings(pid, file)
+    assert mappings
+    with open(f"/proc/{pid}/mem", "rb") as memory, open(file, "rb") as original:
+        for start, end, offset in mappings:
+            for at in range(0, end - start, 4096):
+                theirs = os.pread(memory.fileno(), 4096, start + at)
+                right = os.pread(original.fileno(), 4096, offset + at)
+                if theirs != right:
+                    found += [start + at + i for i, byte in enumerate(right) if theirs[i] != byte]
+    return found
 
 
 def map_path(pid):
@@ -238,6 +271,14 @@ class Daemon(Child):
     def describe(self, pid):
         """What `status` says of a process, or None."""
         return next((p for p in self.status()["processes"] if p["pid"] == pid), None)
+
+    def runtime_of(self, pid):
+        """What `status` says of a process's only runtime."""
+        (runtime,) = self.describe(pid)["runtimes"]
+        return runtime
+
+    def names(self, pid):
+        return {name for *_, name in self.map_of(pid)}
 
     def map_of(self, pid):
         self.sync()

@@ -31,10 +31,10 @@ def own_methods(oracle, pid):
 
 
 def start_probed(daemon, version, *arguments, **options):
-    """A process whose probes were in from its first instruction, since another holds them."""
-    dotnet.start(version, executable=options.get("executable"))
+    child = dotnet.start(version, *arguments, **options)
     daemon.sync()
-    return dotnet.start(version, *arguments, **options)
+    assert not daemon.describe(child.pid)["polled"]
+    return child
 
 
 def both_lists(daemon, oracle, pid):
@@ -181,11 +181,9 @@ def test_methods_that_are_compiled_during_a_rundown_have_their_tier(version, scr
 
 @each_version
 def test_names_survive_an_unload_and_an_exit_before_the_daemon_looks(version, daemon, scratch):
-    dotnet.start(version)
-    daemon.sync()
+    child = start_probed(daemon, version, scratch)
     plugins = [(how, f"{how[0]}{n:03}") for n in range(4) for how in ("bytes", "file")]
     with daemon.paused():
-        child = dotnet.start(version, scratch)
         for how, tag in plugins:
             assert child.ask(f"plugin {how} {write_plugin(scratch, tag)}") == "done"
         assert (child.ask("shapes"), child.ask("throws")) == ("0", "FileNotFoundException")
@@ -232,8 +230,8 @@ def test_an_application_with_its_own_runtime_is_named(version, form, daemon, scr
     assert running.ask("shapes") == "0"
     theirs, listed = both_lists(daemon, scratch, running.pid)
     assert_agree(theirs, methods(as_entries(listed)), form)
+    gone = start_probed(daemon, version, scratch, executable)
     with daemon.paused():
-        gone = dotnet.start(version, scratch, executable)
         assert (gone.ask("shapes"), gone.finish()) == ("0", 0)
     theirs = own_methods(scratch, gone.pid)
     assert_agree(theirs, methods(daemon.map_of(gone.pid)), form)

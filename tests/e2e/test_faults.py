@@ -1,4 +1,3 @@
-import functools
 import random
 import resource
 import shutil
@@ -13,10 +12,11 @@ from rig import (
     ALICE,
     BOB,
     PRIVATE,
-    WORKLOADS,
     Child,
     Daemon,
     Minijit,
+    breakpoints,
+    compiled,
     jitsym,
     map_path,
     one_line,
@@ -32,12 +32,6 @@ from stall import stalling
 KINDS = ("cyclic", "tagged", "huge", "unmapped", "mixed")
 
 
-@functools.cache
-def impostor():
-    run("cc", "-O2", "-D_GNU_SOURCE", "-o", PRIVATE / "impostor", WORKLOADS / "impostor.c")
-    return PRIVATE / "impostor"
-
-
 @pytest.mark.parametrize("runtime", zoo.RUNTIMES)
 def test_a_program_that_poses_as_a_runtime_costs_only_itself(runtime, daemon):
     real, file = zoo.start(runtime)
@@ -45,7 +39,10 @@ def test_a_program_that_poses_as_a_runtime_costs_only_itself(runtime, daemon):
     real.process.send_signal(signal.SIGSTOP)  # so that its code stays as it is
     daemon.sync()
     before = symbols(real.pid)
-    posers = [Child(impostor(), file, kind, uid=ALICE) for kind in KINDS]
+    busy = int(runtime in ("hotspot", "v8", "coreclr", "mono"))
+    posers = [
+        Child(compiled("impostor.c", "impostor"), file, kind, busy, uid=ALICE) for kind in KINDS
+    ]
     for poser in posers:
         poser.read()
     daemon.sync()
@@ -73,7 +70,9 @@ def test_sigkill_at_random_leaves_maps_and_journal_readable_and_targets_unharmed
     try:
         for _ in range(12):
             daemon = Daemon("--runtime=itt,hotspot", "--journal-size=1M", settle=False)
-            jit_events = chance.randrange(30000)
+            # The journal has some names from here on, whatever the kill cuts off.
+            wait_for(lambda: jitsym("export", jit.pid, check=False).stdout)
+            jit_events = daemon.status()["events"] + chance.randrange(30000)
             wait_for(lambda: daemon.status()["events"] >= jit_events)  # noqa: B023
             daemon.process.send_signal(signal.SIGKILL)
             daemon.process.wait()
@@ -81,9 +80,9 @@ def test_sigkill_at_random_leaves_maps_and_journal_readable_and_targets_unharmed
             for pid in (jvm.pid, jit.pid):
                 if map_path(pid).exists():
                     read_map(pid)
-            exported = jitsym("export", jit.pid, check=False)
-            assert exported.returncode == 0 or "no such process" in exported.stderr
-            for start, _, name in parse_map(exported.stdout):
+            exported = parse_map(jitsym("export", jit.pid).stdout)
+            assert exported
+            for start, _, name in exported:
                 assert (start - jit.area) // 32 == int(name.removeprefix("f_")) % 100
     finally:
         busy = False
@@ -169,5 +168,10 @@ def test_a_runtime_that_is_open_for_writing_is_reported_and_probed_once_closed(d
     with library.open("ab"):
         jit = Minijit(PRIVATE / "minijit-bare", f"dlopen {library}")
         wait_for(lambda: "libbusy.so: it is open for writing" in daemon.log())
-    wait_for(lambda: daemon.describe(jit.pid))
+        assert (
+            "open for writing"
+            in wait_for(lambda: daemon.describe(jit.pid))["runtimes"][0]["incomplete"]
+        )
+    wait_for(lambda: breakpoints(jit.pid, library))
+    daemon.sync()
     assert jit.flood(10) == daemon.map_of(jit.pid)

@@ -114,7 +114,7 @@ def test_code_that_had_no_name_yet_does_not_get_a_later_one(daemon, scratch):
     daemon.sync()
     assert perf.report(scratch / "in")["later"] > 200
     assert re.search(r"itt: named 0 of \d{3} ", inject(scratch).stderr)
-    assert perf.named_share(scratch / "out") == 0
+    assert perf.rightly_named_share(scratch / "out", perf.no_name) == 0
 
 
 def test_a_process_in_a_container_is_named_while_it_runs(daemon, scratch):
@@ -138,7 +138,7 @@ def test_a_copy_reads_elsewhere_without_the_journal(daemon, scratch):
     there = scratch / "there"
     there.mkdir()
     run("mv", scratch / "out", scratch / "out.images", there)
-    assert perf.named_share(there / "out") == 0
+    assert perf.rightly_named_share(there / "out", perf.no_name) == 0
     command = (perf.PERF, "--buildid-dir", there / "out.images", "report", "--stdio", "-i")
     assert "via_heavy_7" in run(*command, there / "out").stdout
 

@@ -130,7 +130,7 @@ def test_samples_from_a_time_of_dropped_events_get_no_name(scratch):
         jit.flood(5000, offset=4096)
         jit.do("churn 50 1000 1 0")
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
-    assert perf.named_share(scratch / "out") == 0
+    assert perf.rightly_named_share(scratch / "out", perf.no_name) == 0
 
 
 def test_a_cut_or_damaged_segment_reads_up_to_its_last_whole_frame(daemon):

@@ -198,6 +198,7 @@ def test_the_map_follows_a_change_of_user_and_takes_the_given_mode():
     entries = jit.flood(3)
     daemon.sync()
     jit.do("setuid", ALICE)
+    jit.do("dumpable", 1)
     assert daemon.map_of(jit.pid) == entries
     status = map_path(jit.pid).stat()
     assert (status.st_uid, stat.S_IMODE(status.st_mode)) == (ALICE, 0o644)

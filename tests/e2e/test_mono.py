@@ -6,7 +6,7 @@ from pathlib import Path
 import mono
 import perf
 import pytest
-from rig import Child, Daemon, as_entries, jitsym, parse_map, read_map, run, symbols, wait_for
+from rig import Daemon, as_entries, jitsym, parse_map, read_map, run, symbols, wait_for
 
 SERVED = "mono"
 CUT = "[cut stack]"
@@ -44,22 +44,19 @@ def compile_in(child, version, scratch):
 
 
 def start_probed(daemon, version, *flags, **options):
-    """A process whose probes were in from its first instruction, since another holds them."""
-    mono.start(version, **options)
+    child = mono.start(version, *flags, **options)
     daemon.sync()
-    return mono.start(version, *flags, **options)
+    assert not daemon.describe(child.pid)["polled"]
+    return child
 
 
 @each_version
 def test_the_names_of_a_compiler_that_has_ended_are_those_of_jitmap(version, scratch):
     daemon = Daemon("--no-maps")
-    mono.start(version)
-    daemon.sync()
-    command = (mono.executable(version), "--jitmap", "-O=-aot", mono.compiler(version))
-    options = mono.compiler_options(scratch / "out.exe")
+    child = start_probed(daemon, version, "--jitmap", "-O=-aot")
     # What BPF alone can read has to do: the daemon sees nothing until the process is gone.
     with daemon.paused():
-        child = Child(*command, *options, env=mono.environment(version))
+        compile_in(child, version, scratch)
         assert child.finish() == 0
     daemon.sync()
     ours = parse_map(jitsym("export", child.pid, "--format", "perfmap").stdout)

@@ -8,10 +8,32 @@ import churn
 import java
 import perf
 import pytest
-from rig import ALICE, PATIENCE, PRIVATE, Child, Daemon, Minijit, jitsym, wait_for
+from rig import (
+    ALICE,
+    PATIENCE,
+    PRIVATE,
+    Child,
+    Daemon,
+    Minijit,
+    jitsym,
+    map_path,
+    parse_map,
+    run,
+    wait_for,
+)
 
 MINIJIT = PRIVATE / "minijit"
+OWN_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-MethodFlushing")
 CHURN = "churn 200 1000 1 0"
+
+
+def rightly_named_share(path):
+    """By the map that the JVM wrote at its exit. With OWN_MAP it frees no code before that."""
+    own = parse_map(map_path(perf.jit_leaves(path)[0].pid).read_text())
+    low, high = min(own)[0], sum(max(own)[:2])
+    # An interpreted method has an address outside the code cache, of which the map says nothing.
+    judge = perf.names_by_address(own)
+    return perf.rightly_named_share(path, judge, lambda leaf: low <= leaf.address < high)
 
 
 def leftovers(scratch):
@@ -56,7 +78,7 @@ def test_ctrl_c_ends_it_with_a_good_file(scratch):
 
 @pytest.mark.parametrize("ending", ["interrupt", "exit"])
 def test_a_running_jvm_is_recorded_by_its_pid(ending, scratch):
-    jvm = java.start(25, "Ratio", uid=ALICE)
+    jvm = java.start(25, *OWN_MAP, "Ratio", uid=ALICE)
     jvm.ask(200)
     command = perf.record_command(scratch / "out", "-p", jvm.pid)
     recorder = Child(*command, stderr=subprocess.STDOUT)
@@ -68,14 +90,17 @@ def test_a_running_jvm_is_recorded_by_its_pid(ending, scratch):
         jvm.finish()
     assert recorder.process.wait(PATIENCE) == 0
     assert ending == "exit" or jvm.ask(40) == "done"
-    assert perf.named_share(scratch / "out") >= 0.99
+    assert ending == "exit" or jvm.finish() == 0
+    assert rightly_named_share(scratch / "out") >= 0.99
     perf.assert_three_to_one(perf.report(scratch / "out"), r"Ratio\.heavy", r"Ratio\.light")
 
 
 def test_descendants_are_served(scratch):
-    script = f"echo 800 | {java.tool(17, 'java')} -cp {java.classes()} Ratio; true"
+    script = (
+        f"echo 800 | {java.tool(17, 'java')} {' '.join(OWN_MAP)} -cp {java.classes()} Ratio; true"
+    )
     perf.jitsym_record(scratch / "out", "--", "sh", "-c", script)
-    assert perf.named_share(scratch / "out") >= 0.99
+    assert rightly_named_share(scratch / "out") >= 0.99
 
 
 def test_each_failure_is_named_and_the_command_does_not_run(scratch):
@@ -127,3 +152,41 @@ def test_under_nohup_a_hangup_ends_nothing(scratch):
     jit.do(CHURN)
     assert jit.finish() == 0
     churn.assert_right(scratch / "out", rounds=200)
+
+
+def test_a_full_disk_ends_the_recording_and_not_the_service(scratch):
+    disk = scratch / "disk"
+    disk.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=128K", "tmpfs", disk)
+    try:
+        with (scratch / "said").open("w") as said:
+            jit = Minijit(
+                *perf.record_command(disk / "out", "-g", "-m8", "--", MINIJIT), stderr=said
+            )
+        jit.do("churn 400 1000 1 0")
+        wait_for(lambda: "runs on" in (scratch / "said").read_text())
+        jit.do("churn 1 1000 1 0")
+        assert jit.finish() == 1
+        run("mount", "-o", "remount,size=64M", disk)
+        arguments = (
+            (scratch / "said").read_text().split("name it with: jitsym ")[1].split("\n")[0].split()
+        )
+        jitsym(*arguments)
+        shutil.rmtree(Path(arguments[1]).parent)
+        churn.assert_right(disk / "out", rounds=20)
+    finally:
+        run("umount", "--lazy", disk)
+
+
+@pytest.mark.parametrize("victim", ["perf", "jitsym"])
+def test_the_service_outlives_the_death_of_perf_or_of_the_daemon(victim, scratch):
+    with (scratch / "said").open("w") as said:
+        jit = Minijit(*perf.record_command(scratch / "out", "--", MINIJIT), stderr=said)
+    os.kill(int(run("pgrep", "-P", jit.process.pid, "^" + victim).stdout), signal.SIGKILL)
+    jit.do(CHURN)
+    if victim == "perf":
+        wait_for(lambda: "runs on" in (scratch / "said").read_text())
+    jit.do("churn 1 1000 1 0")
+    assert jit.finish() in (0, 1)
+    for directory in Path("/tmp").glob("jitsym-*"):
+        shutil.rmtree(directory)

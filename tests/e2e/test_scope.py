@@ -6,7 +6,7 @@ from pathlib import Path
 
 import perf
 import pytest
-from rig import ALICE, PRIVATE, Daemon, Minijit, map_path, new_cgroup, run, wait_for
+from rig import ALICE, PRIVATE, Daemon, Minijit, breakpoints, map_path, new_cgroup, run, wait_for
 
 SERVED = "itt,hotspot"
 UNSHARE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
@@ -14,18 +14,6 @@ UNSHARE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 
 def only_child(pid):
     return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
-
-
-def has_breakpoint(pid):
-    """Whether the code of the process's executable differs from its file."""
-    program = os.readlink(f"/proc/{pid}/exe")
-    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    (text,) = (line.split() for line in lines if "r-xp" in line and line.endswith(program))
-    start, end = (int(bound, 16) for bound in text[0].split("-"))
-    with open(f"/proc/{pid}/mem", "rb") as memory:
-        memory.seek(start)
-        code = memory.read(end - start)
-    return code != Path(program).read_bytes()[int(text[2], 16) :][: end - start]
 
 
 def assert_only_served(daemon, *served):
@@ -52,9 +40,13 @@ def test_pid_serves_the_process_and_its_descendants_and_puts_no_breakpoint_elsew
     assert len(inherited) == 10
     assert daemon.map_of(chosen.pid) == [*inherited, own]
     assert_only_served(daemon, parent, chosen.pid)
-    assert [has_breakpoint(pid) for pid in (parent, other.pid, later.pid)] == [True, False, False]
+    assert [bool(breakpoints(pid)) for pid in (parent, other.pid, later.pid)] == [
+        True,
+        False,
+        False,
+    ]
     daemon.stop()
-    wait_for(lambda: not has_breakpoint(parent))
+    wait_for(lambda: not breakpoints(parent))
 
 
 @pytest.fixture
@@ -85,7 +77,8 @@ def test_files_outside_probe_under_get_no_breakpoint(scratch):
     for jit in (near, inside):
         jit.flood(3)
     assert_only_served(daemon, inside.pid)
-    assert (has_breakpoint(inside.pid), has_breakpoint(near.pid)) == (True, False)
+    assert breakpoints(inside.pid)
+    assert not breakpoints(near.pid)
 
 
 def test_runtimes_that_are_not_listed_are_left_alone():
@@ -93,7 +86,7 @@ def test_runtimes_that_are_not_listed_are_left_alone():
     jit = daemon.minijit()
     jit.flood(3)
     assert_only_served(daemon)
-    assert not has_breakpoint(jit.pid)
+    assert not breakpoints(jit.pid)
 
 
 def test_a_process_outside_the_daemons_pid_namespace_leaves_no_event_and_no_file():
@@ -102,7 +95,7 @@ def test_a_process_outside_the_daemons_pid_namespace_leaves_no_event_and_no_file
     inside = daemon.minijit("nsenter", "-t", only_child(daemon.pid), "-p", PRIVATE / "minijit")
     outside.flood(100)
     assert inside.flood(3) == daemon.map_of(inside.pid)
-    assert has_breakpoint(outside.pid)
+    assert breakpoints(outside.pid)
     assert_only_served(daemon, inside.pid)
 
 

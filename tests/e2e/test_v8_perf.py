@@ -11,7 +11,7 @@ from node import COMPACTING, IN_FOREGROUND, LoggedNode, Node
 from rig import STATE, Daemon, jitsym, map_path, wait_for
 
 SERVED = "v8"
-LEAVES = ("-e", "cpu-clock/max-stack=1/u", "-F", "1999", "-k", "CLOCK_MONOTONIC")
+LEAVES = ("-e", "cpu-clock/max-stack=1/u", "-F", "4999", "-k", "CLOCK_MONOTONIC")
 # The two spinners get one optimized version each, and are not inlined into their caller.
 ALIKE = ("--no-turbo-inlining", "--no-maglev", "--no-use-osr", *IN_FOREGROUND)
 # A map has one name for each address. With room for two runs of tsc, V8 collects nothing, and so

@@ -68,11 +68,6 @@ int wrap_read(int fd, void *data, size_t size, uint64_t offset)
     return r;
 }
 
-static bool is_current(const struct target *target)
-{
-    return true;
-}
-
 /* The payload has exactly its size, so that the sanitizer sees any read past it. */
 static void send_event(struct cursor *input, struct instance *instance, struct sink *sink)
 {
@@ -94,7 +89,7 @@ static size_t play(struct cursor input, bool run_down)
     struct instance instance = {build, bias, &target};
     struct sink sink = {.bytes_max = 64 * MIB};
 
-    target = (struct target){.id.pid = pid, .deadline = NEVER, .is_current = is_current};
+    target = (struct target){.id.pid = pid, .deadline = NEVER};
     reads = 0;
     if (run_down && build->runtime->rundown)
         build->runtime->rundown(&instance, &sink);

@@ -32,7 +32,9 @@ struct symbol *unit_symbol(const char *name)
         &(struct symbol_parts){.class = &class, .name = name, .name_length = strlen(name)});
 }
 
-int main(void)
+/* An argument, such as 'any_order*', chooses the tests. */
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argv[1]);
     return _cmocka_run_group_tests("unit", tests.items, tests.count, NULL, NULL) != 0;
 }

@@ -8,7 +8,9 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
 #include "symbols/record.h"
+#include "tests/unit/fakes/clock.h"
 
 void unit_register(struct CMUnitTest test);
 
@@ -19,6 +21,12 @@ void unit_register(struct CMUnitTest test);
         unit_register((struct CMUnitTest)cmocka_unit_test(name)); \
     }                                                             \
     static void name(void **state)
+
+/* Prints a line with the time, if JITSYM_TRACE is set, so that a failing order can be followed. */
+#define TRACE(format, ...)                                                                     \
+    (getenv("JITSYM_TRACE")                                                                    \
+         ? fprintf(stderr, "%lu " format "\n", fake_clock_peek() / MICROSECOND, ##__VA_ARGS__) \
+         : 0)
 
 /* Below `limit`. Each test starts from the seed in JITSYM_SEED, or from 1. */
 uint64_t unit_random(uint64_t limit);

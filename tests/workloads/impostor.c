@@ -1,6 +1,6 @@
 /*
- * Poses as a runtime: impostor FILE KIND. It maps the real file without running it, and fills the
- * file's variables with nonsense of one kind. For each line of input it steps onto every
+ * Poses as a runtime: impostor FILE KIND BUSY. It maps the real file without running it, and fills
+ * the file's variables with nonsense of one kind. For each line of input it steps onto every
  * breakpoint in that file with such nonsense in all registers, and prints how many it found.
  */
 #include <elf.h>
@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <ucontext.h>
 
 #define PAGE 4096UL
@@ -115,7 +116,7 @@ int main(int argc, char **argv)
     int fd = open(argv[1], O_RDONLY), found = 0;
     struct stat status;
 
-    if (argc != 3 || fstat(fd, &status) < 0)
+    if (argc != 4 || fstat(fd, &status) < 0)
         return 1;
 
     const uint8_t *file = mmap(NULL, status.st_size, PROT_READ, MAP_SHARED, fd, 0);
@@ -130,6 +131,9 @@ int main(int argc, char **argv)
     for (const Elf64_Phdr *segment = end; segment-- > first;)
         if (segment->p_type == PT_LOAD)
             map_segment(base, segment, fd);
+    /* It has no code to list, so only its CPU time can make it count as under way. */
+    while (argv[3][0] == '1' && clock() < CLOCKS_PER_SEC * 11 / 10)
+        continue;
     while (printf("%d\n", found) > 0 && fflush(stdout) == 0 && getchar() != EOF) {
         found = 0;
         for (const Elf64_Phdr *segment = first; segment < end; segment++)

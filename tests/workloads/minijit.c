@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -36,6 +37,9 @@ int iJIT_NotifyEvent(int type, void *data) __attribute__((weak));
 
 static int (*notify)(int, void *) = iJIT_NotifyEvent;
 static uint8_t *area;
+static void *library;
+
+static void *serve(void *unused);
 
 /* push rbp; mov rbp, rsp; then either "dec rdi; jnz" or "call rsi"; pop rbp; ret */
 static const uint8_t loop[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
@@ -229,8 +233,56 @@ static void do_exec(char *rest)
 
 static void do_dlopen(char *rest)
 {
-    notify = (int (*)(int, void *))dlsym(dlopen(rest, RTLD_NOW), "iJIT_NotifyEvent");
+    library = dlopen(rest, RTLD_NOW);
+    notify = (int (*)(int, void *))dlsym(library, "iJIT_NotifyEvent");
     check(notify != NULL, rest);
+}
+
+/* dlclose: the library's place is taken, so that it is loaded elsewhere the next time */
+static void do_dlclose(char *rest)
+{
+    char *page = (char *)notify - (uintptr_t)notify % PAGE;
+
+    dlclose(library);
+    check(mmap(page, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) ==
+              page,
+          "mmap");
+}
+
+/* forks COUNT STAY: that many children, which do nothing but stay, or exit at once */
+static void do_forks(char *rest)
+{
+    long count = number(&rest), stay = number(&rest);
+
+    while (count--) {
+        pid_t child = fork();
+
+        check(child >= 0, "fork");
+        if (child == 0)
+            _exit(stay && pause());
+        if (!stay)
+            waitpid(child, NULL, 0);
+    }
+}
+
+/* discard: the page of the probed function is read from its file again */
+static void do_discard(char *rest)
+{
+    check(madvise((char *)notify - (uintptr_t)notify % PAGE, PAGE, MADV_DONTNEED) == 0, "madvise");
+}
+
+/* leave: the main thread exits, and another takes over */
+static void do_leave(char *rest)
+{
+    pthread_t id;
+
+    pthread_create(&id, NULL, serve, NULL);
+    pthread_exit(NULL);
+}
+
+static void do_dumpable(char *rest)
+{
+    check(prctl(PR_SET_DUMPABLE, number(&rest)) == 0, "prctl");
 }
 
 static void do_setuid(char *rest)
@@ -253,7 +305,9 @@ static void run(char *line)
         {"threads", do_threads},     {"spin", do_spin},       {"churn", do_churn},
         {"untouched", do_untouched}, {"memfd", do_memfd},     {"fork", do_fork},
         {"exec", do_exec},           {"exit", do_exit},       {"dlopen", do_dlopen},
-        {"setuid", do_setuid},       {"overlay", do_overlay},
+        {"setuid", do_setuid},       {"overlay", do_overlay}, {"dlclose", do_dlclose},
+        {"forks", do_forks},         {"discard", do_discard}, {"leave", do_leave},
+        {"dumpable", do_dumpable},
     };
     const char *name = strsep(&line, " ");
 
@@ -266,21 +320,24 @@ static void run(char *line)
     check(0, name);
 }
 
-int main(int argc, char **argv)
+static void *serve(void *unused)
 {
     char *line = NULL;
 
+    for (size_t size;; run(strtok(line, "\n"))) {
+        printf("%d %p\n", getpid(), area);
+        fflush(stdout);
+        if (getline(&line, &size, stdin) < 0)
+            exit(0);
+    }
+}
+
+int main(int argc, char **argv)
+{
     area = mmap(NULL, AREA_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     check(area != MAP_FAILED, "mmap");
     for (int i = 1; i < argc; i++)
         run(argv[i]);
-    for (size_t size;; run(strtok(line, "\n"))) {
-        printf("%d %p\n", getpid(), area);
-        fflush(stdout);
-        if (getline(&line, &size, stdin) < 0)
-            break;
-    }
-    free(line);
-    return 0;
+    serve(NULL);
 }

@@ -34,8 +34,10 @@ int arch_return_sites(const struct machine_code *function, address_list *sites);
  */
 void arch_guess_references(const void *code, size_t size, uint64_t address, uint64_t target,
                            address_list *places);
-/* 1 if the function takes the address of `target`, loads from it, calls it or jumps to it; else 0,
- * or -EILSEQ if it cannot be decoded far enough to tell. */
+/*
+ * 1 if the function takes the address of `target`, loads from it, calls it or jumps to it; else 0,
+ * or -EILSEQ if it cannot be decoded far enough to tell.
+ */
 int arch_refers_to(const struct machine_code *function, uint64_t target);
 
 struct constant_store {

@@ -1,4 +1,7 @@
-/* Times are nanoseconds, on CLOCK_MONOTONIC unless their name says otherwise. */
+/*
+ * Times are nanoseconds, on CLOCK_MONOTONIC unless their name says otherwise. That is the kernel's
+ * own clock, which BPF and perf use: a time namespace's offset is taken off.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -16,13 +19,9 @@ static inline uint64_t clock_from_timespec(struct timespec time)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-static inline uint64_t clock_read(clockid_t clock)
-{
-    struct timespec time;
-
-    clock_gettime(clock, &time);
-    return clock_from_timespec(time);
-}
+uint64_t clock_read(clockid_t clock);
+/* What system calls add to that clock in this process's time namespace. */
+int64_t clock_namespace_offset(clockid_t clock);
 
 static inline uint64_t clock_now(void)
 {

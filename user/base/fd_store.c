@@ -1,13 +1,8 @@
 #include "base/fd_store.h"
 
-#include <errno.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-
-#define BARRIER_TIME (5 * SECOND)
-#define CLOSE_TIME (100 * MILLISECOND) /* systemd closes in the background */
 
 static bool used;
 static char **names;
@@ -41,12 +36,6 @@ void fd_store_remove(const char *name)
         sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", name);
 }
 
-void fd_store_settle(void)
-{
-    if (used && sd_notify_barrier(false, BARRIER_TIME / MICROSECOND) > 0)
-        usleep(CLOSE_TIME / MICROSECOND);
-}
-
 const char *fd_store_find(const char *prefix)
 {
     for (size_t i = 0; i < inherited.count; i++)
@@ -61,18 +50,4 @@ int fd_store_take(const char *name)
         if (inherited.items[i] >= 0 && text_equal(names[i], name))
             return TAKE_FD(inherited.items[i]);
     return -ENOENT;
-}
-
-bool fd_store_drop_rest(void)
-{
-    bool any = fd_store_find("");
-
-    for (size_t i = 0; i < inherited.count; i++)
-        if (inherited.items[i] >= 0)
-            fd_store_remove(names[i]);
-    if (any)
-        fd_store_settle();
-    VECTOR_FOREACH (fd, &inherited)
-        close_fd(fd);
-    return any;
 }

@@ -46,6 +46,13 @@ PRINTF(2) void reason_set(struct reason *reason, const char *format, ...);
         error_;                          \
     })
 
+/* Whether the same call may well succeed later, so that its failure is no answer. */
+static inline bool error_is_passing(int error)
+{
+    return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EIO ||
+           error == -ENOBUFS || error == -EINTR;
+}
+
 /* The failure of the last library call, as a negative errno. */
 static inline int last_error(void)
 {

@@ -24,31 +24,45 @@ struct elf_file {
     struct symbol_table tables[SYMBOL_TABLES];
     VECTOR(Elf64_Rela) relocations; /* by address */
     bool relocations_read;
+    int error; /* see elf_file_error() */
 };
 
-static Elf_Data *section_data(Elf_Scn *section, Elf64_Word type)
+/* libelf tells a failed read from a damaged file only by errno, which the caller has cleared. */
+static void note_errno(struct elf_file *file)
 {
+    if (error_is_passing(-errno))
+        file->error = -errno;
+}
+
+static Elf_Data *section_data(struct elf_file *file, Elf_Scn *section, Elf64_Word type)
+{
+    errno = 0;
+
     const Elf64_Shdr *header = elf64_getshdr(section);
 
+    note_errno(file);
     if (!header || header->sh_type != type || header->sh_size > SECTION_SIZE_MAX ||
         header->sh_flags & SHF_COMPRESSED)
         return NULL;
 
     Elf_Data *data = elf_getdata(section, NULL);
 
+    note_errno(file);
     return data && data->d_buf && data->d_size ? data : NULL;
 }
 
-static struct symbol_table read_symbol_table(Elf *elf, Elf64_Word type)
+static struct symbol_table read_symbol_table(struct elf_file *file, Elf64_Word type)
 {
+    Elf *elf = file->elf;
+
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const Elf_Data *symbols = section_data(section, type);
+        const Elf_Data *symbols = section_data(file, section, type);
 
         if (!symbols)
             continue;
 
         const Elf_Data *names =
-            section_data(elf_getscn(elf, elf64_getshdr(section)->sh_link), SHT_STRTAB);
+            section_data(file, elf_getscn(elf, elf64_getshdr(section)->sh_link), SHT_STRTAB);
 
         if (!names || ((const char *)names->d_buf)[names->d_size - 1] != '\0')
             break;
@@ -88,10 +102,14 @@ int elf_file_open(int fd, struct elf_file **ret, struct reason *reason)
         return r;
     elf_version(EV_CURRENT);
     file->fd = fd;
+    errno = 0;
     file->elf = elf_begin(fd, ELF_C_READ, NULL);
 
     const Elf64_Phdr *segments = elf64_getphdr(file->elf);
 
+    note_errno(file);
+    if (file->error)
+        return refuse(reason, file->error, "cannot read the file: %m");
     if (!segments || elf_getphdrnum(file->elf, &count) < 0)
         return refuse(reason, -ENOEXEC, "the ELF file is damaged: %s", elf_errmsg(-1));
     for (size_t i = 0; i < count && file->segment_count < SEGMENTS_MAX; i++)
@@ -99,8 +117,8 @@ int elf_file_open(int fd, struct elf_file **ret, struct reason *reason)
             file->segments[file->segment_count++] = segments[i];
         else if (segments[i].p_type == PT_GNU_EH_FRAME)
             file->unwind_index = segments[i].p_vaddr;
-    file->tables[0] = read_symbol_table(file->elf, SHT_DYNSYM);
-    file->tables[1] = read_symbol_table(file->elf, SHT_SYMTAB);
+    file->tables[0] = read_symbol_table(file, SHT_DYNSYM);
+    file->tables[1] = read_symbol_table(file, SHT_SYMTAB);
     *ret = TAKE(file);
     return 0;
 }
@@ -132,6 +150,18 @@ bool elf_file_next_symbol(struct elf_file *file, size_t *position, struct elf_sy
         *ret = describe(table, symbol);
         return true;
     }
+    return false;
+}
+
+bool elf_file_imports(const struct elf_file *file, const char *name)
+{
+    const struct symbol_table *table = &file->tables[0];
+
+    for (size_t i = 0; i < table->count; i++)
+        if (table->symbols[i].st_shndx == SHN_UNDEF &&
+            table->symbols[i].st_name < table->names_size &&
+            strcmp(table->names + table->symbols[i].st_name, name) == 0)
+            return true;
     return false;
 }
 
@@ -178,10 +208,14 @@ int elf_file_read(struct elf_file *file, uint64_t address, void *ret, size_t siz
 {
     const Elf64_Phdr *segment = segment_of(file, address);
 
-    if (!segment || size > bytes_from(segment, address) ||
-        read_all_at(file->fd, ret, size, segment->p_offset + address - segment->p_vaddr) < 0)
+    if (!segment || size > bytes_from(segment, address))
         return -EFAULT;
-    return 0;
+
+    int r = read_all_at(file->fd, ret, size, segment->p_offset + address - segment->p_vaddr);
+
+    if (error_is_passing(r))
+        file->error = r;
+    return r < 0 ? -EFAULT : 0;
 }
 
 struct machine_code elf_file_function_code(struct elf_file *file, const struct elf_symbol *function)
@@ -214,7 +248,7 @@ static void read_relocations(struct elf_file *file)
     file->relocations_read = true;
     for (Elf_Scn *section = NULL;
          total < SECTION_SIZE_MAX && (section = elf_nextscn(file->elf, section));) {
-        const Elf_Data *data = section_data(section, SHT_RELA);
+        const Elf_Data *data = section_data(file, section, SHT_RELA);
 
         for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Rela); i++) {
             const Elf64_Rela *relocation = (const Elf64_Rela *)data->d_buf + i;
@@ -263,6 +297,11 @@ int elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t
         return -EFAULT;
     *ret = segment->p_offset + address - segment->p_vaddr;
     return 0;
+}
+
+int elf_file_error(const struct elf_file *file)
+{
+    return file->error;
 }
 
 int elf_file_descriptor(const struct elf_file *file)

@@ -24,6 +24,8 @@ DEFINE_CLEANUP(struct elf_file *, elf_file_free)
 bool elf_file_next_symbol(struct elf_file *file, size_t *position, struct elf_symbol *ret);
 /* -ENOENT, or -ENOTUNIQ if the name stands at several addresses. */
 int elf_file_symbol(struct elf_file *file, const char *name, struct elf_symbol *ret);
+/* Whether it needs a symbol of this name from another file. */
+bool elf_file_imports(const struct elf_file *file, const char *name);
 
 /* These give -EFAULT for an address whose content is not in the file. */
 int elf_file_read(struct elf_file *file, uint64_t address, void *ret, size_t size);
@@ -34,7 +36,8 @@ int elf_file_read_pointer(struct elf_file *file, uint64_t address, uint64_t *ret
 /* How many relocated pointers lead to the address. */
 size_t elf_file_count_pointers(struct elf_file *file, uint64_t address);
 
-/* The caller frees it. Its size is 0 if the function is not in the file, or is too long to decode.
+/*
+ * The caller frees it. Its size is 0 if the function is not in the file, or is too long to decode.
  */
 struct machine_code elf_file_function_code(struct elf_file *file,
                                            const struct elf_symbol *function);
@@ -42,6 +45,8 @@ struct machine_code elf_file_function_code(struct elf_file *file,
 /* The place in the file of an address in an executable segment. */
 int elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t *ret);
 
+/* A read that failed for a passing cause, so that what seemed missing may be there; or 0. */
+int elf_file_error(const struct elf_file *file);
 int elf_file_descriptor(const struct elf_file *file);
 /* The loaded segments. */
 const Elf64_Phdr *elf_file_segments(const struct elf_file *file, size_t *ret_count);

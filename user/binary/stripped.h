@@ -18,8 +18,10 @@ int stripped_function_at(struct elf_file *file, uint64_t address, struct elf_sym
 /* These append, and give -E2BIG where there are too many matches for any to mean something. */
 int stripped_find_bytes(struct elf_file *file, const void *bytes, size_t size,
                         address_list *places);
-/* The functions that refer to `address`, or call it; none twice. -EILSEQ if one may but cannot be
- * decoded, since the list would then look less ambiguous than it is. */
+/*
+ * The functions that refer to `address`, or call it; none twice. -EILSEQ if one may but cannot be
+ * decoded, since the list would then look less ambiguous than it is.
+ */
 int stripped_users_of_address(struct elf_file *file, uint64_t address, function_list *users);
 /* The same, for all the places that hold `bytes`. */
 int stripped_users_of_bytes(struct elf_file *file, const void *bytes, size_t size,

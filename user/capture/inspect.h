@@ -16,7 +16,7 @@ struct inspection {
     /* Found, if there are builds. */
     build_list builds;
     int fd;
-    bool leased;  /* `fd` holds a read lease, which not all file systems grant */
+    int lease;    /* what file_lease() gave */
     char *path;   /* for people */
     bool foreign; /* reached through another mount namespace */
 };
@@ -29,3 +29,12 @@ int inspection_run(struct inspection *inspection);
 /* For a file that is already open as `fd`, and was found fit to probe. */
 int inspection_resume(struct inspection *inspection);
 void inspection_free(struct inspection *inspection);
+
+/*
+ * Takes a read lease, which makes a later writer wait and signals us. Returns 1; 0 if the file
+ * system has none; -ETXTBSY if the file is open for writing; or another error.
+ */
+int file_lease(int fd);
+/* Opens a file through a process's own mapping of its code. -ENOENT if it has none. */
+int open_mapped_code(struct kernel *kernel, const struct process_id *id,
+                     const struct inode_id *inode);

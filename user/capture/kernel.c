@@ -13,6 +13,8 @@
 #include "process.skel.h"
 
 #define ITERATOR_OUTPUT_MAX (256 * MIB)
+#define RELEASE_PATIENCE (40 * SECOND) /* a lease holds off a writer for 45 */
+#define RELEASE_POLL MILLISECOND
 #define SPARE_SCRATCH_SLOTS 8
 
 struct program {
@@ -136,6 +138,7 @@ static int start_life_cycle(struct kernel *kernel, const struct kernel_options *
                             const char *prefix)
 {
     struct bpf_program *hooks[] = {kernel->skeleton->progs.on_exit, kernel->skeleton->progs.on_exec,
+                                   kernel->skeleton->progs.on_signal,
                                    kernel->skeleton->progs.on_fork};
     AUTO_FREE char *last = xprintf("%slink-%zu", prefix, ARRAY_SIZE(hooks) - 1);
 
@@ -185,7 +188,7 @@ int kernel_start(const struct kernel_options *options, uint32_t salt, struct ker
     struct kernel *kernel = *ret = NEW(struct kernel);
 
     libbpf_set_print(print_libbpf);
-    kernel->multi_links = !options->perf_links && uprobe_multi_works(options->pids.count > 0);
+    kernel->multi_links = !options->perf_links && uprobe_multi_works();
 
     int r = open_objects(kernel, options);
     AUTO_FREE char *prefix = r < 0 ? NULL : store_prefix(kernel, options, salt);
@@ -258,11 +261,11 @@ static int read_mappings(int fd, struct buffer *output)
     }
 }
 
-/* Runs an iterator over one task, or over all if `pid` is 0. */
-static int iterate(struct kernel *kernel, const struct bpf_program *program, pid_t pid,
+/* Runs an iterator over one thread, or one process's threads, or if both are 0 over all. */
+static int iterate(struct kernel *kernel, const struct bpf_program *program, pid_t tid, pid_t pid,
                    struct buffer *output)
 {
-    union bpf_iter_link_info filter = {.task.tid = pid};
+    union bpf_iter_link_info filter = {.task = {.tid = tid, .pid = pid}};
     LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &filter,
                 .iter_info_len = sizeof(filter));
     AUTO_CLOSE int link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, &options);
@@ -273,10 +276,10 @@ static int iterate(struct kernel *kernel, const struct bpf_program *program, pid
     return fd < 0 ? fd : read_to_end(fd, output, ITERATOR_OUTPUT_MAX);
 }
 
-#define ITERATE_INTO(vector, program, pid)                                                  \
+#define ITERATE_INTO(vector, program, tid, pid)                                             \
     ({                                                                                      \
         AUTO_BUFFER struct buffer output_ = {};                                             \
-        int r_ = iterate(kernel, kernel->skeleton->progs.program, pid, &output_);           \
+        int r_ = iterate(kernel, kernel->skeleton->progs.program, tid, pid, &output_);      \
         if (r_ == 0) {                                                                      \
             (vector)->count = (vector)->capacity = output_.size / sizeof(*(vector)->items); \
             (vector)->items = (void *)TAKE(output_.data);                                   \
@@ -284,35 +287,97 @@ static int iterate(struct kernel *kernel, const struct bpf_program *program, pid
         r_;                                                                                 \
     })
 
+static int compare_threads(const void *a, const void *b)
+{
+    return task_info_compare(a, b)
+               ?: COMPARE(((const struct task_info *)b)->tid != 0, ((const struct task_info *)a)->tid != 0)
+               ?: COMPARE(((const struct task_info *)a)->tid, ((const struct task_info *)b)->tid);
+}
+
+/* A process whose first thread has exited is listed by each of its others too. */
+static void keep_one_thread_each(task_list *tasks)
+{
+    size_t kept = 0;
+
+    VECTOR_SORT(tasks, compare_threads);
+    VECTOR_FOREACH (task, tasks)
+        if (kept == 0 || task_info_compare(task, &tasks->items[kept - 1]) != 0)
+            tasks->items[kept++] = *task;
+    tasks->count = kept;
+}
+
 int kernel_list_tasks(struct kernel *kernel, task_list *ret)
 {
-    return ITERATE_INTO(ret, list_tasks, 0);
+    int r = ITERATE_INTO(ret, list_tasks, 0, 0);
+
+    keep_one_thread_each(ret);
+    return r;
 }
 
 int kernel_find_task(struct kernel *kernel, pid_t pid, struct task_info *ret)
 {
-    AUTO_VECTOR task_list tasks = {};
-    int r = ITERATE_INTO(&tasks, list_tasks, pid);
+    AUTO_VECTOR task_list first = {}, all = {};
+    int r = ITERATE_INTO(&first, list_tasks, pid, 0);
 
-    if (r < 0)
+    if (r < 0 || first.count == 0 || first.items[0].process.pid != (uint32_t)pid)
+        return r ?: -ESRCH;
+    if (!first.items[0].tid && (r = ITERATE_INTO(&all, list_tasks, 0, pid)) < 0)
         return r;
-    if (tasks.count == 0)
-        return -ESRCH;
-    *ret = tasks.items[0];
+    keep_one_thread_each(&all);
+    *ret = all.count ? all.items[0] : first.items[0];
     return 0;
 }
 
-bool kernel_is_current(struct kernel *kernel, const struct process_id *id)
+int kernel_list_mappings(struct kernel *kernel, pid_t tid, mapping_info_list *ret)
 {
-    struct task_info task;
-
-    return kernel_find_task(kernel, (pid_t)id->pid, &task) == 0 &&
-           process_id_equal(&task.process, id);
+    return ITERATE_INTO(ret, list_mappings, tid, 0);
 }
 
-int kernel_list_mappings(struct kernel *kernel, pid_t pid, mapping_info_list *ret)
+uint64_t kernel_cpu_time(struct kernel *kernel, pid_t pid)
 {
-    return ITERATE_INTO(ret, list_mappings, pid);
+    struct timespec time;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return 0;
+    return clock_from_timespec(time);
+}
+
+static unsigned count_references(struct kernel *kernel, int fd)
+{
+    uint64_t arguments[] = {fd};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+    int program = bpf_program__fd(kernel->skeleton->progs.count_references);
+
+    return bpf_prog_test_run_opts(program, &run) < 0 ? UINT_MAX : run.retval;
+}
+
+void kernel_close_last(struct kernel *kernel, int fd)
+{
+    uint64_t deadline = clock_now() + RELEASE_PATIENCE;
+
+    while (fd_store_is_used() && count_references(kernel, fd) > 1) {
+        if (clock_now() > deadline) {
+            log_message(
+                "the service manager does not let go of a probe; it stays in until it does");
+            break;
+        }
+        usleep(RELEASE_POLL / MICROSECOND);
+    }
+    close(fd);
+}
+
+void kernel_set_unjournalled(struct kernel *kernel, uint64_t since)
+{
+    bpf_map_update_elem(MAP(unjournalled), &zero, &since, BPF_ANY);
+}
+
+uint64_t kernel_unjournalled(struct kernel *kernel)
+{
+    uint64_t since = 0;
+
+    bpf_map_lookup_elem(MAP(unjournalled), &zero, &since);
+    return since;
 }
 
 int kernel_set_layout(struct kernel *kernel, uint32_t id, const struct build *build, bool turn)
@@ -345,15 +410,17 @@ int kernel_watch(struct kernel *kernel, const struct process_id *id)
 {
     struct watch watch = {.process = *id, .gap_start = UINT64_MAX};
     int r = bpf_map_update_elem(MAP(watches), &id->pid, &watch, BPF_NOEXIST);
+    struct task_info task;
 
     if (r < 0 && r != -EEXIST)
         return r;
+
     /* Checked afterwards: an exit from here on is reported. */
-    if (kernel_is_current(kernel, id))
-        return 0;
-    if (r == 0)
+    int found = kernel_find_image(kernel, id, &task);
+
+    if (found < 0 && r == 0)
         kernel_unwatch(kernel, id);
-    return -ESRCH;
+    return found;
 }
 
 void kernel_unwatch(struct kernel *kernel, const struct process_id *id)

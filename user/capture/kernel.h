@@ -43,13 +43,25 @@ bool kernel_uses_multi_links(struct kernel *kernel);
 /* The counts of what was lost. */
 struct shared kernel_counters(struct kernel *kernel);
 
-/* The processes in scope. */
+/* The processes in scope, by pid. */
 int kernel_list_tasks(struct kernel *kernel, task_list *ret);
 /* -ESRCH if it has gone or is out of scope. */
 int kernel_find_task(struct kernel *kernel, pid_t pid, struct task_info *ret);
-bool kernel_is_current(struct kernel *kernel, const struct process_id *id);
-/* A process's mappings of files. This takes its memory lock, so it can block. */
-int kernel_list_mappings(struct kernel *kernel, pid_t pid, mapping_info_list *ret);
+/* The mappings of a thread's process, by address. This takes its memory lock, so it can block. */
+int kernel_list_mappings(struct kernel *kernel, pid_t tid, mapping_info_list *ret);
+/*
+ * All that a process has used. While it stays the same, the process has not run. 0 if it has gone.
+ */
+uint64_t kernel_cpu_time(struct kernel *kernel, pid_t pid);
+
+/*
+ * Closes a descriptor once the service manager has let go of its copy. A link's probes come out in
+ * its last close, so they are out when this returns. It blocks.
+ */
+void kernel_close_last(struct kernel *kernel, int fd);
+/* A note for the next daemon: the ring has given up events from this time on; 0 if it has not. */
+void kernel_set_unjournalled(struct kernel *kernel, uint64_t since);
+uint64_t kernel_unjournalled(struct kernel *kernel);
 
 /* A build's probes stay silent while it has no layout. */
 int kernel_set_layout(struct kernel *kernel, uint32_t id, const struct build *build, bool turn);
@@ -68,13 +80,24 @@ void kernel_list_losses(struct kernel *kernel, watch_list *watches);
 void kernel_claim(struct kernel *kernel, pid_t pid);
 void kernel_unclaim(struct kernel *kernel, pid_t pid);
 
-static inline bool kernel_target_is_current(const struct target *target)
+/* As kernel_find_task(), and -ESRCH also if the pid now names another process or program. */
+static inline int kernel_find_image(struct kernel *kernel, const struct process_id *id,
+                                    struct task_info *ret)
 {
-    return kernel_is_current(target->context, &target->id);
+    int r = kernel_find_task(kernel, (pid_t)id->pid, ret);
+
+    return r == 0 && !process_id_equal(&ret->process, id) ? -ESRCH : r;
+}
+
+static inline pid_t kernel_find_target_thread(const struct target *target)
+{
+    struct task_info task;
+
+    return kernel_find_image(target->context, &target->id, &task) ?: (pid_t)task.tid ?: -ESRCH;
 }
 
 /* A target for a job that is starting to run. Reads of it fail after half a minute. */
 static inline struct target kernel_target(struct kernel *kernel, const struct process_id *id)
 {
-    return (struct target){*id, clock_now() + 30 * SECOND, kernel_target_is_current, kernel};
+    return (struct target){*id, clock_now() + 30 * SECOND, kernel_find_target_thread, kernel};
 }

@@ -9,7 +9,7 @@ struct mapping_events {
     VECTOR(struct perf_event_mmap_page *) buffers;
 };
 
-/* Under overlayfs `inode` may be the overlay's and not the real one. */
+/* `inode` has no instance, and under overlayfs it may be the overlay's and not the real one. */
 typedef void mapping_events_callback(pid_t pid, const struct inode_id *inode, void *context);
 
 int mapping_events_open(struct mapping_events *events);

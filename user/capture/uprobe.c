@@ -24,7 +24,7 @@ static int create_multi_link(struct multi_link_attr attr)
     return link < 0 ? last_error() : (int)link;
 }
 
-bool uprobe_multi_works(bool by_pid)
+bool uprobe_multi_works(void)
 {
     const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
                                            {.code = BPF_JMP | BPF_EXIT}};
@@ -40,7 +40,7 @@ bool uprobe_multi_works(bool by_pid)
         return false;
     /* The change that made the filter match whole processes also began to refuse negative pids. */
     attr.pid = UINT32_MAX;
-    return !by_pid || create_multi_link(attr) == -EINVAL;
+    return create_multi_link(attr) == -EINVAL;
 }
 
 static uint64_t cookie_of(const struct uprobe_request *request, const struct site *site)
@@ -105,12 +105,4 @@ int uprobe_attach(const struct uprobe_request *request, link_list *links)
         VECTOR_PUSH(links, link);
     }
     return 0;
-}
-
-void uprobe_detach(link_list *links)
-{
-    VECTOR_FOREACH (link, links)
-        close(*link);
-    free(links->items);
-    *links = (link_list){};
 }

@@ -1,4 +1,6 @@
-/* Putting a build's probes into a file. Attaching and detaching both block for a long time. */
+/*
+ * Putting a build's probes into a file. That blocks, and so does closing a link to take them out.
+ */
 #pragma once
 
 #include "runtimes/runtime.h"
@@ -16,8 +18,7 @@ struct uprobe_request {
     bool multi, turn;
 };
 
-/* With `by_pid`, also requires that its pid filter covers all of a process's threads. */
-bool uprobe_multi_works(bool by_pid);
+/* Whether the kernel has it, with a pid filter that covers all of a process's threads. */
+bool uprobe_multi_works(void);
 /* Appends the links, also those made before a failure. */
 int uprobe_attach(const struct uprobe_request *request, link_list *links);
-void uprobe_detach(link_list *links);

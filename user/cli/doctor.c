@@ -100,11 +100,6 @@ static void check_path(const char *path)
             path);
 }
 
-static bool any_image(const struct target *target)
-{
-    return true;
-}
-
 static int open_mapping(struct target *target, const struct mapping *mapping)
 {
     int fd = target_open_mapped(target, mapping->start, mapping->end);
@@ -116,7 +111,7 @@ static int open_mapping(struct target *target, const struct mapping *mapping)
 static int check_mappings(pid_t pid)
 {
     CLEANUP(target_close)
-    struct target target = {.id.pid = pid, .deadline = NEVER, .is_current = any_image};
+    struct target target = {.id.pid = pid, .deadline = NEVER};
     CLEANUP(mapping_list_free) mapping_list mappings = {};
     const char *previous = "";
     struct reason reason;

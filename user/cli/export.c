@@ -1,6 +1,6 @@
 #include "base/atomic_file.h"
 #include "base/text.h"
-#include "cli/source.h"
+#include "cli/process_code.h"
 #include "cli/verb.h"
 #include "formats/jitdump.h"
 #include "formats/perf_map.h"
@@ -42,7 +42,7 @@ static int run(int argc, char **argv)
 
     CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
     CLEANUP(atomic_file_free) struct atomic_file file = {.fd = -1};
-    const struct process_history *history = source_life(pid, &at, jitdump, &journal);
+    const struct process_history *history = process_code_history(pid, &at, jitdump, &journal);
 
     if (!history)
         return EXIT_FAILURE;

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "cli/source.h"
+#include "cli/process_code.h"
 #include "cli/verb.h"
 
 static int run(int argc, char **argv)
@@ -32,7 +32,7 @@ static int run(int argc, char **argv)
     if (fstat(input, &in) == 0 && stat(job.output, &out) == 0 && in.st_dev == out.st_dev &&
         in.st_ino == out.st_ino)
         exit_usage("%s is the input, which is never changed; give another -o", job.output);
-    job.state_directory = source_journal();
+    job.state_directory = process_code_sync_journal();
     return inject(&job) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

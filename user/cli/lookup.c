@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "cli/source.h"
+#include "cli/process_code.h"
 #include "cli/verb.h"
 #include "symbols/symbol_detail.h"
 
@@ -84,7 +84,7 @@ static int run(int argc, char **argv)
     for (; optind < argc; optind++)
         if (parse_number(argv[optind], 16, VECTOR_PUSH(&addresses, 0)) < 0)
             exit_usage("%s is not a hexadecimal address", argv[optind]);
-    if (source_load(pid, &at, &table) < 0)
+    if (process_code_load(pid, &at, &table) < 0)
         return EXIT_FAILURE;
     VECTOR_FOREACH (address, &addresses)
         print_name(&table, *address);

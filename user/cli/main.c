@@ -1,7 +1,7 @@
 /* jitsym: the command line. */
 #include "base/text.h"
 #include "cli/client.h"
-#include "cli/source.h"
+#include "cli/process_code.h"
 #include "cli/verb.h"
 
 static const struct verb *const verbs[] = {
@@ -38,7 +38,7 @@ static int run(int argc, char **argv)
             client_run_directory = optarg;
             break;
         case 's':
-            source_state_directory = optarg;
+            process_code_directory = optarg;
             break;
         case 'h':
             show_help();

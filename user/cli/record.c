@@ -10,9 +10,10 @@
 #include "base/text.h"
 #include "capture/requirements.h"
 #include "cli/client.h"
+#include "cli/process_code.h"
 #include "cli/recorder.h"
-#include "cli/source.h"
 #include "cli/verb.h"
+#include "formats/perf_data.h"
 #include "profile/inject.h"
 
 #define BUFFER_SIZE (16 * MIB)         /* perf's, for each CPU */
@@ -165,42 +166,42 @@ static void add_pids(struct plan *plan)
 }
 
 /* A daemon of our own, which serves only what is recorded and leaves nothing behind. */
-struct servant {
+struct own_daemon {
     pid_t pid;
     char *directory;
 };
 
-static void servant_stop(struct servant *servant)
+static void own_daemon_stop(struct own_daemon *own_daemon)
 {
-    if (servant->pid > 0 && kill(servant->pid, SIGTERM) == 0)
-        reap(servant->pid);
-    servant->pid = 0;
+    if (own_daemon->pid > 0 && kill(own_daemon->pid, SIGTERM) == 0)
+        reap(own_daemon->pid);
+    own_daemon->pid = 0;
 }
 
-static void servant_free(struct servant *servant)
+static void own_daemon_free(struct own_daemon *own_daemon)
 {
-    servant_stop(servant);
-    if (servant->directory)
-        remove_tree(servant->directory);
-    free(servant->directory);
+    own_daemon_stop(own_daemon);
+    if (own_daemon->directory)
+        remove_tree(own_daemon->directory);
+    free(own_daemon->directory);
 }
 
-static int servant_start(struct servant *servant, struct plan *plan)
+static int own_daemon_start(struct own_daemon *own_daemon, struct plan *plan)
 {
-    int r = make_scratch_directory(&servant->directory);
+    int r = make_scratch_directory(&own_daemon->directory);
 
     if (r < 0)
         return log_error(r, "cannot make a temporary directory: %m; set TMPDIR");
     if (!plan->by_pid && has_other_target(plan))
         log_message("no jitsymd is running, so only the command and its descendants get names");
-    client_run_directory = xprintf("%s/run", servant->directory);
-    source_state_directory = xprintf("%s/state", servant->directory);
+    client_run_directory = xprintf("%s/run", own_daemon->directory);
+    process_code_directory = xprintf("%s/state", own_daemon->directory);
     VECTOR_PUSH(&plan->daemon, xprintf("--run-dir=%s", client_run_directory));
-    VECTOR_PUSH(&plan->daemon, xprintf("--state-dir=%s", source_state_directory));
+    VECTOR_PUSH(&plan->daemon, xprintf("--state-dir=%s", process_code_directory));
     VECTOR_PUSH(&plan->daemon, "--journal-size=64G");
     VECTOR_PUSH(&plan->daemon, "--no-maps");
-    servant->pid = private_daemon_start(&plan->daemon);
-    return MIN(servant->pid, 0);
+    own_daemon->pid = private_daemon_start(&plan->daemon);
+    return MIN(own_daemon->pid, 0);
 }
 
 static bool has_ended(pid_t pid)
@@ -210,7 +211,8 @@ static bool has_ended(pid_t pid)
     return pid > 0 && waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
 }
 
-static void await_end(const sigset_t *signals, pid_t command, pid_t perf)
+/* Returns whether the user ended the wait, with a signal. */
+static bool await_end(const sigset_t *signals, pid_t command, pid_t perf)
 {
     siginfo_t info;
 
@@ -222,8 +224,9 @@ static void await_end(const sigset_t *signals, pid_t command, pid_t perf)
         /* What the terminal sends has reached the command already. */
         if (command > 0 && info.si_code != SI_KERNEL)
             kill(command, number);
-        return;
+        return true;
     }
+    return false;
 }
 
 static int finish(const struct plan *plan, const char *raw, const char *state_directory)
@@ -250,12 +253,28 @@ static int finish(const struct plan *plan, const char *raw, const char *state_di
     return 0;
 }
 
-static int record(struct plan *plan, struct held *held, const sigset_t *signals)
+static int salvage(const char *raw)
+{
+    AUTO_CLOSE int fd = open(raw, O_RDWR | O_CLOEXEC);
+    int r = fd < 0 ? last_error() : perf_data_salvage(fd);
+
+    if (r < 0) {
+        log_message("nothing was recorded");
+        unlink(raw);
+    }
+    return r;
+}
+
+/*
+ * `ret_ends_command` says whether the command has served its purpose, or the user wants it ended.
+ */
+static int record(struct plan *plan, struct held_command *held, const sigset_t *signals,
+                  bool *ret_ends_command)
 {
     AUTO_FREE char *raw = xprintf("%s.%d.raw", plan->output, getpid());
-    CLEANUP(servant_free) struct servant servant = {};
+    CLEANUP(own_daemon_free) struct own_daemon own_daemon = {};
     struct recorder recorder = {.control = -1};
-    int r = client_daemon_is_running() ? 0 : servant_start(&servant, plan);
+    int r = client_daemon_is_running() ? 0 : own_daemon_start(&own_daemon, plan);
 
     complete_perf_options(plan, raw);
     r = r ?: client_sync(MINUTE) ?: recorder_start(&recorder, &plan->perf, &plan->given);
@@ -264,34 +283,37 @@ static int record(struct plan *plan, struct held *held, const sigset_t *signals)
         return r;
     }
 
-    bool runs = !plan->command || held_release(held);
+    bool runs = !plan->command || held_command_release(held);
 
     if (!plan->command)
         log_message("recording; Ctrl-C ends it");
-    await_end(signals, held->pid, recorder.pid);
-    r = recorder_stop(&recorder);
 
-    const char *state_directory = source_journal();
+    bool interrupted = await_end(signals, held->pid, recorder.pid);
+    int failure = recorder_stop(&recorder);
 
-    servant_stop(&servant);
+    *ret_ends_command = interrupted || (plan->by_pid && !failure);
+
+    const char *state_directory = process_code_sync_journal();
+
+    own_daemon_stop(&own_daemon);
     if (!runs) {
         unlink(raw);
         return 0;
     }
-    r = r ?: finish(plan, raw, state_directory);
+    r = (failure ? salvage(raw) : 0) ?: finish(plan, raw, state_directory);
     if (r < 0 && access(raw, F_OK) == 0) {
         log_message("what was recorded is kept; name it with: jitsym --state-dir %s inject -i %s "
                     "-o %s",
                     state_directory, raw, plan->output);
-        free(TAKE(servant.directory));
+        free(TAKE(own_daemon.directory));
     }
-    return r;
+    return failure ?: r;
 }
 
 static int run(int argc, char **argv)
 {
     static struct plan plan = {.output = "perf.data"};
-    CLEANUP(held_free) struct held held = {.gate = -1};
+    CLEANUP(held_command_free) struct held_command held = {.gate = -1};
     struct sigaction hangup;
     sigset_t signals;
 
@@ -309,16 +331,25 @@ static int run(int argc, char **argv)
         log_message("the journal is root's; run this with sudo, or use plain perf record -g");
         return EXIT_FAILURE;
     }
-    if (plan.command && held_start(&held, plan.command) < 0)
+    if (plan.command && held_command_start(&held, plan.command) < 0)
         return EXIT_FAILURE;
     plan.pids = plan.pids ?: xprintf("%d", held.pid);
     add_pids(&plan);
 
-    int r = record(&plan, &held, &signals);
+    bool ends_command = false;
+    int r = record(&plan, &held, &signals, &ends_command);
+    bool was_let_go = held.gate < 0;
 
-    held_free(&held);
-    if (held.pid > 0 && !has_ended(held.pid))
-        kill(held.pid, SIGTERM);
+    held_command_free(&held);
+    if (held.pid > 0 && was_let_go && !has_ended(held.pid)) {
+        if (ends_command) {
+            kill(held.pid, SIGTERM);
+        } else {
+            log_message("the recording has ended, and %s runs on", plan.command[0]);
+            while (await_end(&signals, held.pid, 0))
+                continue;
+        }
+    }
     sigprocmask(SIG_UNBLOCK, &signals, NULL);
 
     int status = held.pid > 0 ? reap(held.pid) : EXIT_SUCCESS;

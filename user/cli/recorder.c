@@ -29,9 +29,9 @@ int reap(pid_t pid)
 }
 
 /*
- * A servant is out of the terminal's reach, so that we choose when it stops, and it dies with us.
+ * A helper is out of the terminal's reach, so that we choose when it stops, and it dies with us.
  */
-static pid_t start_child(bool servant)
+static pid_t start_child(bool is_helper)
 {
     fflush(NULL);
 
@@ -42,7 +42,7 @@ static pid_t start_child(bool servant)
         return pid < 0 ? log_error(last_error(), "cannot fork: %m") : pid;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if (servant) {
+    if (is_helper) {
         setsid();
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -83,7 +83,7 @@ static void show_executable(const char *name)
         log_debug("cannot map %s: %m", name);
 }
 
-int held_start(struct held *held, char **command)
+int held_command_start(struct held_command *held, char **command)
 {
     int ends[2];
     char byte = 0;
@@ -109,7 +109,7 @@ int held_start(struct held *held, char **command)
     return held->pid < 0 ? held->pid : read(held->gate, &byte, 1) == 1 ? 0 : -ECHILD;
 }
 
-bool held_release(struct held *held)
+bool held_command_release(struct held_command *held)
 {
     AUTO_CLOSE int gate = TAKE_FD(held->gate);
     char byte;
@@ -118,7 +118,7 @@ bool held_release(struct held *held)
     return read(gate, &byte, 1) != 1;
 }
 
-void held_free(struct held *held)
+void held_command_free(struct held_command *held)
 {
     if (held->gate >= 0)
         shutdown(held->gate, SHUT_RDWR);

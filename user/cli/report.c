@@ -2,7 +2,7 @@
 
 #include "base/atomic_file.h"
 #include "base/text.h"
-#include "cli/source.h"
+#include "cli/process_code.h"
 #include "cli/verb.h"
 #include "profile/report.h"
 #include "profile/views/flame_graph.h"
@@ -16,7 +16,8 @@ static int add(struct summary *summary, enum side side, const char *path)
     AUTO_CLOSE int fd = verb_open_recording(path);
 
     return fd < 0 ? fd
-                  : report_add(summary, side, &(struct report_input){fd, path, source_journal});
+                  : report_add(summary, side,
+                               &(struct report_input){fd, path, process_code_sync_journal});
 }
 
 static int write_flame_graph(struct summary *summary, const char *title, const char *path)

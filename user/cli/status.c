@@ -19,6 +19,7 @@ void status_print_remarks(const json_t *process, const char *indent)
 
     json_array_foreach (json_object_get(process, "runtimes"), i, use) {
         print_remark(indent, use, "reason", " is not supported");
+        print_remark(indent, use, "polled", " is polled");
         print_remark(indent, use, "incomplete", " names are incomplete");
         print_remark(indent, use, "note", "");
         print_remark(indent, use, "advice", "");

@@ -1,3 +1,4 @@
+/* How `jitsym status` prints the daemon's answer, which `jitsym doctor` shares. */
 #pragma once
 
 #include "formats/control_protocol.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "cli/source.h"
+#include "cli/process_code.h"
 #include "cli/verb.h"
 #include "formats/control_protocol.h"
 #include "symbols/symbol_detail.h"
@@ -149,7 +149,7 @@ static int run(int argc, char **argv)
     pid_t pid = verb_pid(argc, argv);
 
     verb_no_more(argc, argv);
-    if (source_load(pid, &at, &table) < 0)
+    if (process_code_load(pid, &at, &table) < 0)
         return EXIT_FAILURE;
     if (pattern)
         return list_versions(&table, pattern, json) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

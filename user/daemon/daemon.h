@@ -30,7 +30,8 @@ struct daemon {
     struct metrics metrics;
 };
 
-/* Starts a zeroed daemon, which then works from the loop. Its arguments outlast it. Logs a failure.
+/*
+ * Starts a zeroed daemon, which then works from the loop. Its arguments outlast it. Logs a failure.
  */
 int daemon_start(struct daemon *daemon, const struct options *options, struct loop *loop,
                  struct kernel *kernel, int state_directory);

@@ -9,7 +9,9 @@
 enum lane {
     LANE_DECODE,
     LANE_MAP,
+    LANE_INHERITED_MAP,
     LANE_DISCOVER,
+    LANE_CHECK,
     LANE_RUNDOWN,
     LANE_DETACH,
     LANE_JOURNAL,

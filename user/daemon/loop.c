@@ -36,7 +36,9 @@ static int on_timer(sd_event_source *source, uint64_t now, void *data)
 
 void timer_at(struct timer *timer, uint64_t time)
 {
-    uint64_t microseconds = time / MICROSECOND + 1;
+    int64_t in_namespace =
+        (int64_t)MIN(time, INT64_MAX / 2) + clock_namespace_offset(CLOCK_MONOTONIC);
+    uint64_t microseconds = (time ? MAX(in_namespace, 0) : 0) / MICROSECOND + 1;
     sd_event_source *source = timer->source;
 
     if (timer->due && timer->due <= time)

@@ -20,7 +20,8 @@ struct timer {
     uint64_t due; /* 0 while it is not set */
 };
 
-/* A descriptor or a signal. Set `ready`, which gets EPOLLIN and its kin, and leave the rest zero.
+/*
+ * A descriptor or a signal. Set `ready`, which gets EPOLLIN and its kin, and leave the rest zero.
  */
 struct io_watch {
     void (*ready)(struct io_watch *watch, uint32_t events);

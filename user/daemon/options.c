@@ -200,6 +200,8 @@ static const struct flag {
      "probe only files under DIR (repeatable)"},
     {"runtime", "LIST", take_runtimes, FIELD(kernel),
      "serve only these runtimes, separated by commas"},
+    {"polled", NULL, turn_on, FIELD(polled),
+     "put no breakpoint anywhere, and re-read each process's code now and then"},
     {"no-maps", NULL, turn_off, FIELD(maps), "write no /tmp/perf-PID.map"},
     {"container-maps", NULL, turn_on, FIELD(container_maps),
      "also write a map inside each process's container, while it runs"},

@@ -11,7 +11,7 @@ struct options {
     const char *run_directory, *state_directory;
     const struct addrinfo *metrics; /* or NULL */
     const char *map_directory;
-    bool maps, container_maps, verbose;
+    bool maps, container_maps, polled, verbose;
     uint64_t map_mode;
     uint64_t keep_age, keep_count, keep_size; /* for the maps of processes that have gone */
     uint64_t journal_size, code_size;

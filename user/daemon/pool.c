@@ -13,9 +13,11 @@ static const struct {
 } lanes[LANES] = {
     [LANE_DECODE] = {2, WATERMARK_APPLIED},
     [LANE_MAP] = {2, WATERMARK_WRITTEN},
+    [LANE_INHERITED_MAP] = {1, WATERMARK_WRITTEN},
+    [LANE_CHECK] = {2, WATERMARK_APPLIED},
     [LANE_DISCOVER] = {4, WATERMARK_APPLIED},
     [LANE_RUNDOWN] = {2, WATERMARK_APPLIED},
-    [LANE_DETACH] = {8, WATERMARK_WRITTEN, .has_reserve = true},
+    [LANE_DETACH] = {8, WATERMARK_APPLIED, .has_reserve = true},
     [LANE_JOURNAL] = {1, WATERMARK_WRITTEN, .has_reserve = true},
     [LANE_COPY] = {1, WATERMARK_WRITTEN},
 };

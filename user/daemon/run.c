@@ -101,10 +101,10 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Probes that were put in under another --probe-under are not taken over. */
+/* Probes that were put in under another --probe-under, or without --polled, are not taken over. */
 static uint32_t scope_digest(const struct options *options)
 {
-    uint32_t digest = 0;
+    uint32_t digest = options->polled;
 
     VECTOR_FOREACH (path, &options->probe_under)
         digest = crc32(digest, (const void *)*path, strlen(*path) + 1);

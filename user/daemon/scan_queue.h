@@ -1,4 +1,5 @@
-/* Requests to look at the files that processes map. Anyone may add one; only discovery reads them.
+/*
+ * Requests to look at the files that processes map. Anyone may add one; only discovery reads them.
  */
 #pragma once
 

@@ -34,7 +34,7 @@ struct watermark_source {
 /* Zero has no sources. */
 struct watermark {
     VECTOR(struct watermark_source *) sources;
-    uint64_t journalled; /* the journal's last mark: it needs no event from before this time */
+    uint64_t journalled; /* the journal has all that happened before this time */
 };
 
 /* A source that can make work for others is added, and so asked, before them. */

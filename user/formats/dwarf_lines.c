@@ -72,8 +72,10 @@ static void add_line(struct program *program, uint64_t start, const struct span 
 
 static void encode_lines(const struct table *table, struct buffer *lines)
 {
-    /* Instruction length, operations, is_stmt, line base and range, no special opcodes used, the
-     * operand counts of the standard ones, and no directories. */
+    /*
+     * Instruction length, operations, is_stmt, line base and range, no special opcodes used, the
+     * operand counts of the standard ones, and no directories.
+     */
     static const uint8_t fixed[] = {1, 1, 1, 0, 1, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1, 0};
     AUTO_BUFFER struct buffer unit = {};
     struct program program = {};

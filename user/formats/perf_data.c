@@ -131,6 +131,28 @@ int perf_data_open(int fd, struct perf_data **ret, struct reason *reason)
     return 0;
 }
 
+int perf_data_salvage(int fd)
+{
+    struct perf_file_header header;
+    struct perf_event_header record;
+    struct stat status;
+    int r = fstat(fd, &status) < 0 ? last_error() : read_all_at(fd, &header, sizeof(header), 0);
+
+    if (r < 0 || header.magic != PERF_DATA_MAGIC || header.size < sizeof(header))
+        return r ?: -EBADMSG;
+
+    uint64_t end = header.data.offset;
+    uint64_t limit =
+        MIN((uint64_t)status.st_size, header.data.size ? end + header.data.size : UINT64_MAX);
+
+    while (read_all_at(fd, &record, sizeof(record), end) == 0 && record.size >= sizeof(record) &&
+           end + record.size <= limit)
+        end += record.size;
+    header.data.size = end - header.data.offset;
+    memset(header.features, 0, sizeof(header.features));
+    return header.data.size ? write_all_at(fd, &header, sizeof(header), 0) : -ENODATA;
+}
+
 void perf_data_free(struct perf_data *data)
 {
     free(data->events.items);

@@ -67,6 +67,11 @@ struct perf_data {
 };
 
 int perf_data_open(int fd, struct perf_data **ret, struct reason *reason);
+/*
+ * Makes readable, in place, a file that perf could not finish. It keeps its whole records, and
+ * loses the description of the machine that would have followed them.
+ */
+int perf_data_salvage(int fd);
 void perf_data_free(struct perf_data *data);
 DEFINE_CLEANUP(struct perf_data *, perf_data_free)
 

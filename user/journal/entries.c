@@ -55,12 +55,23 @@ static void encode(const struct journal_entry *entry, struct buffer *out)
         for (int i = 0; i < STAMP_CLOCKS; i++)
             buffer_add_difference(out, times[i], i ? times[STAMP_MONOTONIC] : entry->time);
         break;
-    case JOURNAL_CLOSE:
+    case JOURNAL_SHARED:
+        add_process(out, &entry->parent);
+        buffer_add_varint(out, entry->gap.start);
+        buffer_add_varint(out, entry->gap.end);
+        break;
+    case JOURNAL_PROOF:
+        buffer_add_varint(out, entry->proof.unconfirmed_since + 1); /* so that NEVER is 0 */
+        buffer_add_varint(out, entry->proof.cpu_time);
+        buffer_add_varint(out, entry->proof.cpu_read);
+        buffer_add_varint(out, entry->proof.complete);
+        break;
+    default:
         break;
     }
 }
 
-static bool decode(struct cursor *in, struct journal_entry *entry)
+static bool decode(struct cursor *in, struct journal_entry *entry, struct entry_visitor *visitor)
 {
     uint64_t *times = entry->clocks.times;
 
@@ -69,7 +80,8 @@ static bool decode(struct cursor *in, struct journal_entry *entry)
     switch (entry->type) {
     case JOURNAL_RECORDS:
     case JOURNAL_SNAPSHOT:
-        return batch_decode(in, &entry->records) == 0;
+        return !in->failed && (!visitor->wants_records(visitor, &entry->process) ||
+                               batch_decode(in, &entry->records) == 0);
     case JOURNAL_FORK:
         take_process(in, &entry->parent);
         break;
@@ -88,7 +100,18 @@ static bool decode(struct cursor *in, struct journal_entry *entry)
         for (int i = 0; i < STAMP_CLOCKS; i++)
             times[i] = cursor_difference(in, i ? times[STAMP_MONOTONIC] : entry->time);
         break;
-    case JOURNAL_CLOSE:
+    case JOURNAL_SHARED:
+        take_process(in, &entry->parent);
+        entry->gap.start = cursor_varint(in);
+        entry->gap.end = cursor_varint(in);
+        break;
+    case JOURNAL_PROOF:
+        entry->proof.unconfirmed_since = cursor_varint(in) - 1;
+        entry->proof.cpu_time = cursor_varint(in);
+        entry->proof.cpu_read = cursor_varint(in);
+        entry->proof.complete = cursor_varint(in);
+        break;
+    default:
         break;
     }
     return !in->failed;
@@ -151,8 +174,7 @@ void entry_writer_free(struct entry_writer *writer)
     *writer = (struct entry_writer){.segment.fd = -1};
 }
 
-int entries_read(struct segment *segment,
-                 void (*visit)(const struct journal_entry *entry, void *context), void *context)
+int entries_read(struct segment *segment, struct entry_visitor *visitor)
 {
     AUTO(ZSTD_freeDCtx) ZSTD_DCtx *stream = must_have(ZSTD_createDCtx());
     AUTO_BUFFER struct buffer frame = {}, entries = {};
@@ -166,11 +188,11 @@ int entries_read(struct segment *segment,
             uint64_t type = cursor_varint(&in);
             struct cursor content = cursor_block(&in);
             struct journal_entry entry = {.type = type};
-            bool known = type >= JOURNAL_RECORDS && type <= JOURNAL_CLOSE;
-            bool whole = !in.failed && (!known || decode(&content, &entry));
+            bool known = type >= JOURNAL_RECORDS && type < JOURNAL_TYPE_END;
+            bool whole = !in.failed && (!known || decode(&content, &entry, visitor));
 
             if (whole && known)
-                visit(&entry, context);
+                visitor->visit(visitor, &entry);
             record_list_free(&entry.records);
             if (!whole)
                 return -EBADMSG;

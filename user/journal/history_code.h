@@ -1,4 +1,4 @@
-/* Fetching the machine code of a history's ranges from the code store. */
+/* Fetches from the code store the machine code of the functions in a process's history. */
 #pragma once
 
 #include "journal/process_history.h"

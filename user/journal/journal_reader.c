@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/clock.h"
+#include "journal/ancestry.h"
 #include "target/target.h"
 
 /* How long after the times asked for a rundown may still speak of them, or an event be written. */
@@ -11,6 +11,9 @@
 #define SLEW_MAX 1e-3 /* past this a clock was set, and did not drift */
 
 struct reading {
+    struct entry_visitor visitor;
+    const struct ancestry *ancestry; /* NULL if all processes' tables are needed */
+    uint64_t segment;                /* the number of the one at hand */
     struct journal_reader *journal;
     const struct journal_query *query;
     uint64_t until;            /* the last time that is kept */
@@ -119,9 +122,14 @@ static struct process_history *get(struct reading *reading, const struct process
     if (!history) {
         history = NEW(struct process_history);
         history->id = *id;
+        history->proof = NO_PROOF;
+        history->ended = NEVER;
         history->wanted = reading->query->wants((pid_t)id->pid, reading->query->context);
         HASH_ADD(hh, reading->journal->histories, id, sizeof(*id), history);
     }
+    /* It has outlived a hole, and what it had before is no longer known to be there. */
+    if (history->ended != NEVER)
+        table_free(&history->latest);
     history->ended = NEVER;
     return history;
 }
@@ -137,39 +145,94 @@ static void keep(const struct reading *reading, struct process_history *history,
         symbol_ref(VECTOR_PUSH(&history->records, record)->symbol);
 }
 
+static void keep_from_snapshot(const struct reading *reading, struct process_history *history,
+                               struct record record)
+{
+    /* Of code from before a hole we know only that it was there afterwards. */
+    if (reading->resumed && record.time <= reading->hole) {
+        record.time = history->resumed = reading->resumed;
+        record.flags |= RECORD_RUNDOWN;
+    }
+    if (reading->first || reading->resumed)
+        keep(reading, history, record);
+}
+
+static void keep_change(const struct reading *reading, struct process_history *history,
+                        struct record record)
+{
+    keep(reading, history, record);
+    /* A rundown after a hole can show that a name in the snapshot was already stale. */
+    if (record.op == RECORD_WITHDRAW && record.time < history->resumed) {
+        record.time = history->resumed - 1; /* which ends the inference that it was there before */
+        keep(reading, history, record);
+        record.time = history->resumed;
+        keep(reading, history, record);
+    }
+}
+
 static void add_records(struct reading *reading, const struct journal_entry *entry)
 {
     struct process_history *history = get(reading, &entry->process);
     bool snapshot = entry->type == JOURNAL_SNAPSHOT;
 
-    VECTOR_FOREACH (item, &entry->records) {
-        struct record record = *item;
-
-        table_apply(&history->latest, &record);
-        reading->written = MAX(reading->written, record.time);
-        if (record.symbol && !history->runtime)
-            history->runtime = record.symbol->class->runtime;
-        /* Of code from before a hole we know only that it was there afterwards. */
-        if (snapshot && reading->resumed && record.time <= reading->hole) {
-            record.time = reading->resumed;
-            record.flags |= RECORD_RUNDOWN;
-        }
-        if (!snapshot || reading->first || reading->resumed)
-            keep(reading, history, record);
+    if (snapshot && history->snapshot_segment != reading->segment) {
+        history->snapshot_segment = reading->segment;
+        table_free(&history->latest);
     }
+    VECTOR_FOREACH (record, &entry->records) {
+        table_apply(&history->latest, record);
+        reading->written = MAX(reading->written, record->time);
+        if (record->symbol && !history->runtime)
+            history->runtime = record->symbol->class->runtime;
+        (snapshot ? keep_from_snapshot : keep_change)(reading, history, *record);
+    }
+}
+
+static bool wants_records(struct entry_visitor *visitor, const struct process_id *process)
+{
+    const struct reading *reading = CONTAINER_OF(visitor, struct reading, visitor);
+
+    return !reading->ancestry || ancestry_has(reading->ancestry, process) ||
+           reading->query->wants((pid_t)process->pid, reading->query->context);
+}
+
+static void add_shared(struct reading *reading, const struct journal_entry *entry)
+{
+    const struct process_history *owner = find(reading->journal, &entry->parent);
+    struct process_history *history = get(reading, &entry->process);
+    uint64_t start = entry->gap.start, end = entry->gap.end;
+
+    if (!owner || owner == history || !wants_records(&reading->visitor, &entry->process))
+        return;
+    history->runtime = history->runtime ?: owner->runtime;
+    table_append_shared(&history->latest, &owner->latest, start, end);
+    if (!history->wanted || !(reading->first || reading->resumed))
+        return;
+    if (reading->first && reading->written < reading->query->times.since) {
+        table_append_shared(&history->table, &owner->latest, start, end);
+        return;
+    }
+    for (const struct range *range = table_next(&owner->latest, start); range && range->start < end;
+         range = table_next(&owner->latest, range_end(range)))
+        keep_from_snapshot(reading, history, range_as_record(range));
 }
 
 static void add_fork(struct reading *reading, const struct journal_entry *entry)
 {
     const struct process_history *parent = find(reading->journal, &entry->parent);
+    const struct process_history *known = find(reading->journal, &entry->process);
 
-    if (!parent || find(reading->journal, &entry->process))
+    /* A snapshot can have the child already, with the empty table that it had before this entry. */
+    if (!parent || (known && (known->latest.count || known->table.count)))
         return;
 
     struct process_history *child = get(reading, &entry->process);
 
     child->runtime = parent->runtime;
-    child->latest = table_copy(&parent->latest);
+    table_free(&child->latest);
+    table_free(&child->table);
+    if (wants_records(&reading->visitor, &child->id))
+        child->latest = table_copy(&parent->latest);
     if (child->wanted)
         child->table = table_copy(&parent->latest);
 }
@@ -184,9 +247,9 @@ static void end(struct journal_reader *journal, struct process_history *history,
     }
 }
 
-static void visit(const struct journal_entry *entry, void *context)
+static void visit(struct entry_visitor *visitor, const struct journal_entry *entry)
 {
-    struct reading *reading = context;
+    struct reading *reading = CONTAINER_OF(visitor, struct reading, visitor);
     struct journal_reader *journal = reading->journal;
     struct process_history *history = find(journal, &entry->process);
 
@@ -216,6 +279,14 @@ static void visit(const struct journal_entry *entry, void *context)
     case JOURNAL_CLOSE:
         reading->closed = true;
         break;
+    case JOURNAL_SHARED:
+        add_shared(reading, entry);
+        break;
+    case JOURNAL_PROOF:
+        get(reading, &entry->process)->proof = entry->proof;
+        break;
+    default:
+        break;
     }
 }
 
@@ -227,6 +298,12 @@ static void add_hole(struct reading *reading)
     reading->hole = reading->written;
     for (struct process_history *history = reading->journal->histories; history;
          history = history->hh.next) {
+        uint64_t unconfirmed = history->proof.unconfirmed_since;
+
+        if (history->wanted && unconfirmed < MIN(history->ended, reading->hole))
+            VECTOR_PUSH(
+                &history->gaps,
+                (struct gap){unconfirmed, MIN(history->ended, reading->hole), 0, UINT64_MAX});
         if (history->ended != NEVER)
             continue;
         all.time = reading->settled;
@@ -252,6 +329,7 @@ static int read_segment(struct reading *reading, size_t index, struct reason *re
                       "newer jitsym that came with its daemon",
                       listed->number, segment.header.version, SEGMENT_VERSION);
     reading->first = index == reading->query->first_segment;
+    reading->segment = listed->number;
     reading->resumed = 0;
     if (!reading->first && (!listed->header.continues || reading->damaged ||
                             listed[-1].number + 1 != listed->number)) {
@@ -272,7 +350,7 @@ static int read_segment(struct reading *reading, size_t index, struct reason *re
     bool live = segment_is_live(&segment);
 
     reading->closed = false;
-    reading->damaged = entries_read(&segment, visit, reading) < 0;
+    reading->damaged = entries_read(&segment, &reading->visitor) < 0;
 
     /* What a killed daemon left unwritten, the next one read again from the ring. */
     bool made_good =
@@ -291,23 +369,28 @@ static int compare_histories(const struct process_history *a, const struct proce
     return COMPARE(a->id.pid, b->id.pid) ?: process_id_before(&a->id, &b->id) ? -1 : 1;
 }
 
-int journal_reader_read(struct journal_reader *journal, const struct journal_query *query,
-                        struct reason *reason)
+static bool is_to_be_read(const struct reading *reading, size_t index)
 {
-    struct reading reading = {journal, query,
-                              MIN(query->times.until, NEVER - HINDSIGHT) + HINDSIGHT};
-    int r = 0;
+    size_t first = reading->query->first_segment;
 
-    forget(journal);
-    for (size_t i = query->first_segment; r == 0 && same_boot(journal, query->first_segment, i);
-         i++)
-        if (i == query->first_segment || journal->segments.items[i].header.created <= reading.until)
-            r = read_segment(&reading, i, reason);
-    add_hole(&reading);
-    HASH_SORT(journal->histories, compare_histories);
-    for (struct process_history *history = journal->histories; history; history = history->hh.next)
-        history_prepare(history);
-    return r;
+    return same_boot(reading->journal, first, index) &&
+           (index == first ||
+            reading->journal->segments.items[index].header.created <= reading->until);
+}
+
+static void find_ancestors(const struct reading *reading, struct ancestry *ancestry)
+{
+    const struct journal_reader *journal = reading->journal;
+    struct reason reason;
+
+    for (size_t i = reading->query->first_segment; is_to_be_read(reading, i); i++) {
+        CLEANUP(segment_close) struct segment segment = {.fd = -1};
+
+        if (segment_open(journal->directory, journal->segments.items[i].number, &segment,
+                         &reason) == 0)
+            entries_read(&segment, &ancestry->visitor);
+    }
+    ancestry_resolve(ancestry, reading->query->wants, reading->query->context);
 }
 
 static bool wants_none(pid_t pid, const void *context)
@@ -315,19 +398,49 @@ static bool wants_none(pid_t pid, const void *context)
     return false;
 }
 
+static int read_segments(struct journal_reader *journal, const struct journal_query *query,
+                         bool all_tables, struct reason *reason)
+{
+    CLEANUP(ancestry_free) struct ancestry ancestry = ancestry_new();
+    struct reading reading = {
+        .visitor = {wants_records, visit},
+        .ancestry = all_tables ? NULL : &ancestry,
+        .journal = journal,
+        .query = query,
+        .until = MIN(query->times.until, NEVER - HINDSIGHT) + HINDSIGHT,
+    };
+    int r = 0;
+
+    forget(journal);
+    if (query->wants != wants_none)
+        find_ancestors(&reading, &ancestry);
+    for (size_t i = query->first_segment; r == 0 && is_to_be_read(&reading, i); i++)
+        r = read_segment(&reading, i, reason);
+    add_hole(&reading);
+    HASH_SORT(journal->histories, compare_histories);
+    for (struct process_history *history = journal->histories; history; history = history->hh.next)
+        history_prepare(history);
+    return r;
+}
+
+int journal_reader_read(struct journal_reader *journal, const struct journal_query *query,
+                        struct reason *reason)
+{
+    return read_segments(journal, query, false, reason);
+}
+
 int journal_reader_read_latest(struct journal_reader *journal, size_t segment,
                                struct reason *reason)
 {
-    return journal_reader_read(journal, &(struct journal_query){segment, {}, wants_none}, reason);
+    return read_segments(journal, &(struct journal_query){segment, {}, wants_none}, true, reason);
 }
 
 int journal_reader_read_about(struct journal_reader *journal, enum stamp_clock clock,
                               struct journal_query *query, struct reason *reason)
 {
     struct interval given = query->times;
-    int r = clock == STAMP_MONOTONIC
-                ? 0
-                : journal_reader_read_latest(journal, query->first_segment, reason);
+    const struct journal_query for_clocks = {query->first_segment, {}, wants_none};
+    int r = clock == STAMP_MONOTONIC ? 0 : journal_reader_read(journal, &for_clocks, reason);
 
     if (r < 0)
         return r;

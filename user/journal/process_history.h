@@ -14,9 +14,12 @@ struct inference {
 
 struct process_history {
     struct process_id id;
-    uint64_t ended;      /* NEVER if the journal does not say */
-    const char *runtime; /* of its first symbol, or NULL */
-    struct table latest; /* as of the last entry that was read */
+    uint64_t ended;            /* NEVER if the journal does not say */
+    const char *runtime;       /* of its first symbol, or NULL */
+    struct table latest;       /* as of the last entry that was read */
+    struct proof proof;        /* likewise */
+    uint64_t snapshot_segment; /* the number of the last segment that had a snapshot of it */
+    uint64_t resumed;          /* when the last snapshot was taken that followed a hole; or 0 */
 
     /* For a process that was asked for, within the times that were asked for. */
     bool wanted;

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 
-#define SEGMENT_VERSION 1
+#define SEGMENT_VERSION 2
 #define FRAME_SIZE_MAX (64 * MIB)
 
 struct boot_id {

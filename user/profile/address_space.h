@@ -47,7 +47,8 @@ void address_spaces_reset(struct address_spaces *spaces, uint32_t pid, uint32_t 
 /* The result lasts until the next change. NULL if nothing executable is there. */
 const struct region *address_spaces_find(const struct address_spaces *spaces, uint32_t pid,
                                          uint64_t address);
-/* As history_find(), for a history that may be NULL, and less the functions that cannot be there.
+/*
+ * As history_find(), for a history that may be NULL, and less the functions that cannot be there.
  */
 const struct range *address_spaces_find_code(const struct address_spaces *spaces,
                                              const struct process_history *history,

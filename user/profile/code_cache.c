@@ -47,7 +47,8 @@ static void on_code(const struct code_request *request, const void *bytes, void 
          request->range.size);
 }
 
-/* All that the process has or will have, at once, since each search goes through the whole store.
+/*
+ * All that the process has or will have, at once, since each search goes through the whole store.
  */
 static void fetch(struct code_cache *cache, const struct process_history *history)
 {

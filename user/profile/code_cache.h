@@ -1,4 +1,5 @@
-/* The machine code of JIT functions, which the unwinder reads from the code store and keeps here.
+/*
+ * The machine code of JIT functions, which the unwinder reads from the code store and keeps here.
  */
 #pragma once
 

@@ -10,6 +10,8 @@ struct image_cache {
 };
 
 void image_cache_free(struct image_cache *cache);
-/* The functions of an image, by their offsets in it. Empty, and logged once, if it is not to be
- * had. */
+/*
+ * The functions of an image, by their offsets in it. Empty, and logged once, if it is not to be
+ * had.
+ */
 const struct table *image_cache_find(struct image_cache *cache, const struct mapped_object *object);

@@ -13,8 +13,10 @@ void native_files_free(struct native_files *natives);
 /* As cfi_step(), for a frame in a region; -ENODATA if its file is not to be had. */
 int native_files_step(struct native_files *natives, const struct region *region,
                       const struct stack_copy *stack, struct machine_frame *frame);
-/* The build in a region's file of a runtime that has read_native_frame(), or NULL. With one,
- * `*address` becomes a link-time address. */
+/*
+ * The build in a region's file of a runtime that has read_native_frame(), or NULL. With one,
+ * `*address` becomes a link-time address.
+ */
 const struct build *native_files_build(struct native_files *natives, const struct region *region,
                                        uint64_t *address);
 /* The function at an address, or NULL. The name lasts as long as the set. */

@@ -45,7 +45,8 @@ struct raw_sample {
 struct sample_view {
     /* The sample lasts for the call only. A negative errno ends the stream. */
     int (*add)(struct sample_view *view, const struct sample *sample);
-    /* If no view needs them, frames have only their kind, address and code, which is much cheaper.
+    /*
+     * If no view needs them, frames have only their kind, address and code, which is much cheaper.
      */
     bool needs_names;
 };

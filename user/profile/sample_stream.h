@@ -10,8 +10,10 @@
 
 /* Where a stream gets its names from. */
 struct name_sources {
-    /* For JIT code: the journal, with the clock of the source's times; or else a recording's
-     * images. */
+    /*
+     * For JIT code: the journal, with the clock of the source's times; or else a recording's
+     * images.
+     */
     const struct journal_reader *journal;
     enum stamp_clock clock;
     const char *injected_path;

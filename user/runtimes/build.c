@@ -19,6 +19,12 @@ static struct build *build_inspect(const struct runtime *runtime, struct elf_fil
         if (build_is_supported(build))
             reason_set(&build->refusal, "cannot read the file: %s", strerror(-r));
     }
+
+    size_t count;
+    const Elf64_Phdr *segments = elf_file_segments(file, &count);
+
+    for (size_t i = 0; i < count; i++)
+        VECTOR_PUSH(&build->segments, segments[i]);
     return build;
 }
 
@@ -43,6 +49,7 @@ void builds_inspect(const struct runtime *const *candidates, size_t count, struc
 void build_free(struct build *build)
 {
     free(build->sites.items);
+    free(build->segments.items);
     free(build->data);
     free(build);
 }
@@ -50,10 +57,9 @@ void build_free(struct build *build)
 int build_probe(struct build *build, struct elf_file *file, uint64_t address, uint8_t tag)
 {
     struct site site = {.address = address, .tag = tag};
-    uint8_t byte;
 
     if (address > UINT32_MAX || elf_file_code_offset(file, address, &site.offset) < 0 ||
-        elf_file_read(file, address, &byte, sizeof(byte)) < 0)
+        elf_file_read(file, address, site.code, sizeof(site.code)) < 0)
         return refuse(&build->refusal, -ENOEXEC, "the hook at %#lx is outside the file's code",
                       address);
     if (build->sites.count == SITES_MAX)

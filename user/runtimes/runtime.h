@@ -17,6 +17,7 @@
 struct site {
     uint64_t address, offset; /* at link time, and in the file */
     uint8_t tag;
+    uint8_t code[ARCH_BREAKPOINT_SIZE]; /* what a breakpoint there replaces */
 };
 
 /* One runtime as found in one file. It does not change once inspected. */
@@ -26,6 +27,7 @@ struct build {
     struct reason refusal; /* why it is unsupported, or "" */
     struct reason advice;  /* what its users should know, or "" */
     VECTOR(struct site) sites;
+    VECTOR(Elf64_Phdr) segments;              /* the file's loaded ones */
     _Alignas(8) char layout[LAYOUT_SIZE_MAX]; /* the runtime's own struct, which BPF sees too */
     void *data;                               /* one allocation, for what BPF does not need */
 };
@@ -55,11 +57,14 @@ struct runtime {
 
     /* About a process. */
 
+    /* A process that is under way may still have no JIT code, as when it has compiled nothing. */
+    bool starts_without_code;
     /* Turns an event into records. The target has run on since, and may be gone. */
     void (*decode)(struct instance *instance, const struct event *event, struct sink *sink);
     /* Optional: reads from the running target's memory which code it has now (a rundown). */
     int (*rundown)(struct instance *instance, struct sink *sink);
-    /* Optional: then lists the interpreted methods. Maps leave those out, and do not wait for it.
+    /*
+     * Optional: then lists the interpreted methods. Maps leave those out, and do not wait for it.
      */
     void (*rundown_interpreted)(struct instance *instance, struct sink *sink);
     /* Frees instance->state, if that was set. It runs on the main thread, and must not block. */

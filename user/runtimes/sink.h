@@ -1,4 +1,4 @@
-/* Where a runtime puts what it decodes or finds. */
+/* The list of records that a runtime appends to, while it decodes events or does a rundown. */
 #pragma once
 
 #include "symbols/record.h"

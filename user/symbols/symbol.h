@@ -72,6 +72,8 @@ static inline struct cursor symbol_details(const struct symbol *symbol)
 const char *code_kind_name(enum code_kind kind);
 /* Whether a runtime's or a tier's name is short and plain. */
 bool code_class_word_is_valid(const char *word);
-/* The lasting copy of a class read from a file; NULL past the limit on their number. Not for
- * workers. */
+/*
+ * The lasting copy of a class read from a file; NULL past the limit on their number. Not for
+ * workers.
+ */
 const struct code_class *code_class_intern(const struct code_class *class);

@@ -1,5 +1,7 @@
-/* What a symbol carries beyond its name. Each detail has a type and a length, so a reader can
- * skip those that it does not know. */
+/*
+ * What a symbol carries beyond its name. Each detail has a type and a length, so a reader can skip
+ * those that it does not know.
+ */
 #pragma once
 
 #include "symbols/symbol.h"

@@ -49,7 +49,10 @@ void table_free(struct table *table)
 
 struct table table_copy(const struct table *table)
 {
-    struct table copy = {.count = table->count, .freed = table->freed, .bytes = table->bytes};
+    struct table copy = {.count = table->count,
+                         .freed = table->freed,
+                         .bytes = table->bytes,
+                         .name_bytes = table->name_bytes};
 
     VECTOR_FOREACH (chunk, &table->chunks) {
         (*chunk)->references++;
@@ -139,6 +142,14 @@ static struct table_chunk *add_chunk(struct table *table, size_t index)
     return *slot = chunk;
 }
 
+static void count_range(struct table *table, const struct range *range, int sign)
+{
+    table->count += sign;
+    table->freed += range->flags & RECORD_FREED ? sign : 0;
+    table->bytes += sign * (sizeof(*range) + symbol_bytes(range->symbol));
+    table->name_bytes += sign * (size_t)range->symbol->name_length;
+}
+
 /* Takes the range's reference to its symbol. */
 static void insert(struct table *table, struct position at, const struct range *range)
 {
@@ -165,9 +176,7 @@ static void insert(struct table *table, struct position at, const struct range *
 
     memmove(slot + 1, slot, (chunk->count++ - at.index) * sizeof(*slot));
     *slot = *range;
-    table->count++;
-    table->freed += !!(range->flags & RECORD_FREED);
-    table->bytes += sizeof(*range) + symbol_bytes(range->symbol);
+    count_range(table, range, 1);
 }
 
 /* Leaves `at` on the range that followed. */
@@ -176,9 +185,7 @@ static void erase(struct table *table, struct position *at)
     struct table_chunk *chunk = writable_chunk(table, at->chunk);
     struct range *range = &chunk->ranges[at->index];
 
-    table->count--;
-    table->freed -= !!(range->flags & RECORD_FREED);
-    table->bytes -= sizeof(*range) + symbol_bytes(range->symbol);
+    count_range(table, range, -1);
     symbol_unref(range->symbol);
     memmove(range, range + 1, (--chunk->count - at->index) * sizeof(*range));
     if (chunk->count == 0) {
@@ -305,4 +312,53 @@ const struct range *table_arrive(struct table *table, const struct record *recor
 void table_prune(struct table *table, uint64_t time)
 {
     withdraw(table, &(struct record){.time = time, .size = UINT64_MAX}, RECORD_FREED);
+}
+
+const struct range *table_chunk_ranges(const struct table_chunk *chunk, size_t *ret_count)
+{
+    *ret_count = chunk->count;
+    return chunk->ranges;
+}
+
+void table_append_shared(struct table *table, const struct table *source, uint64_t start,
+                         uint64_t end)
+{
+    if (table == source || table_next(table, start))
+        return;
+    for (size_t i = locate(source, start).chunk; i < source->chunks.count; i++) {
+        struct table_chunk *chunk = source->chunks.items[i];
+        const struct range *last = &chunk->ranges[chunk->count - 1];
+        bool whole = chunk->ranges[0].start >= start && range_end(last) <= end;
+
+        if (chunk->ranges[0].start >= end)
+            break;
+        if (whole)
+            (*VECTOR_PUSH(&table->chunks, chunk))->references++;
+        for (const struct range *range = chunk->ranges; range <= last; range++) {
+            struct record record = range_as_record(range);
+
+            if (whole)
+                count_range(table, range, 1);
+            else if (range->start >= start && range_end(range) <= end)
+                load(table, &record);
+        }
+    }
+}
+
+void table_list_runtimes(const struct table *table, runtime_name_list *ret)
+{
+    const struct code_class *last = NULL;
+
+    VECTOR_FOREACH (chunk, &table->chunks) {
+        for (size_t i = 0; i < (*chunk)->count; i++) {
+            const struct code_class *class = (*chunk)->ranges[i].symbol->class;
+            bool listed = class == last;
+
+            for (size_t j = 0; !listed && j < ret->count; j++)
+                listed = strcmp(ret->items[j], class->runtime) == 0;
+            if (!listed)
+                VECTOR_PUSH(ret, class->runtime);
+            last = class;
+        }
+    }
 }

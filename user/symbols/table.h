@@ -19,6 +19,7 @@ struct table {
     VECTOR(struct table_chunk *) chunks;
     size_t count, freed; /* `count` includes `freed` */
     size_t bytes;
+    size_t name_bytes;
 };
 
 /* What a record did, in the terms that a map file needs. */
@@ -32,6 +33,14 @@ enum table_change {
 void table_free(struct table *table);
 /* Cheap: the two share their storage until one changes. */
 struct table table_copy(const struct table *table);
+/*
+ * Appends the source's ranges that lie within [start, end), sharing their storage as far as it can.
+ * It does nothing if the table has a range beyond `start`.
+ */
+void table_append_shared(struct table *table, const struct table *source, uint64_t start,
+                         uint64_t end);
+/* A chunk is a run of ranges, and the unit that tables share. */
+const struct range *table_chunk_ranges(const struct table_chunk *chunk, size_t *ret_count);
 /* Of all tables and symbols in the program. What is shared counts once. */
 size_t table_bytes_of_all(void);
 
@@ -46,6 +55,11 @@ void table_prune(struct table *table, uint64_t time);
 const struct range *table_find(const struct table *table, uint64_t address);
 /* The first range that ends after `address`. */
 const struct range *table_next(const struct table *table, uint64_t address);
+
+typedef VECTOR(const char *) runtime_name_list;
+
+/* Appends the name of each runtime that has code in the table, once. */
+void table_list_runtimes(const struct table *table, runtime_name_list *ret);
 
 #define TABLE_FOREACH(item, table)                              \
     for (const struct range *item = table_next(table, 0); item; \

@@ -8,8 +8,10 @@
 #include "base/io.h"
 
 #define MAPS_SIZE_MAX (64 * MIB)
+#define PROC_FILE_MAX (4 * MIB)
 #define PAGEMAP_PRESENT (1ULL << 63)
 #define STRING_STEP 256UL /* divides the page size, so no step runs into an unmapped page */
+#define OPEN_TRIES 4
 #define CACHED_PAGES 4096
 #define CACHED_SIZE (4 * KIB)
 
@@ -18,27 +20,42 @@ struct cached_page {
     char bytes[CACHED_SIZE];
 };
 
-static int target_open(struct target *target)
+static pid_t find_thread(const struct target *target)
 {
-    if (!target->error && clock_now() > target->deadline)
-        target->error = -ETIMEDOUT;
-    if (target->error || target->opened)
-        return target->error;
+    return target->find_thread ? target->find_thread(target) : (pid_t)target->id.pid;
+}
 
-    AUTO_FREE char *path = xprintf("/proc/%u", target->id.pid);
+/* Returns the thread through which it should be opened, which is `tid` if it now is open. */
+static pid_t open_through(struct target *target, pid_t tid)
+{
+    AUTO_FREE char *path = xprintf("/proc/%d", tid);
     AUTO_CLOSE int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int memory = directory < 0 ? -1 : openat(directory, "mem", O_RDONLY | O_CLOEXEC);
     int r = memory < 0 ? last_error() : 0;
+    /* Asked after the open, so that the descriptors cannot be a later holder's. */
+    pid_t thread = find_thread(target);
 
-    /* Checked after the open, so that the descriptors cannot be a later holder's. */
-    if (r == -ENOENT || (r == 0 && !target->is_current(target)))
-        r = -ESRCH;
+    if (thread != tid)
+        return thread;
     if (r < 0)
-        return target->error = r;
+        return r == -ENOENT ? -ESRCH : r;
     target->opened = true;
     target->directory = TAKE_FD(directory);
     target->memory = TAKE_FD(memory);
-    return 0;
+    return tid;
+}
+
+static int target_open(struct target *target)
+{
+    pid_t tid = (pid_t)target->id.pid;
+
+    if (!target->error && clock_now() > target->deadline)
+        target->error = -ETIMEDOUT;
+    for (int i = 0; !target->error && !target->opened; i++) {
+        tid = i < OPEN_TRIES ? open_through(target, tid) : -EAGAIN;
+        target->error = MIN(tid, 0);
+    }
+    return target->error;
 }
 
 void target_close(struct target *target)
@@ -68,6 +85,9 @@ static int read_afresh(struct target *target, uint64_t address, void *ret, size_
     r = read_all_at(target->memory, ret, size, address);
     if (r == -ENODATA)
         return target->error = -ESRCH; /* the address space is gone */
+    /* EIO is how the kernel says that nothing is mapped there. */
+    if (r != -EIO && error_is_passing(r))
+        return target->error = r;
     return r < 0 ? -EFAULT : 0;
 }
 
@@ -116,8 +136,10 @@ int target_read_string(struct target *target, uint64_t address, char *ret, size_
 /* Unlike the memory descriptor, the directory's other files follow the process through an exec. */
 static int check_unchanged(struct target *target)
 {
-    if (!target->is_current(target))
-        target->error = -ESRCH;
+    pid_t thread = find_thread(target);
+
+    if (thread < 0)
+        target->error = thread;
     return target->error;
 }
 
@@ -147,6 +169,8 @@ int target_mappings(struct target *target, mapping_list *ret)
     AUTO_BUFFER struct buffer text = {};
     int r = target_open(target) ?: read_file_at(target->directory, "maps", &text, MAPS_SIZE_MAX);
 
+    if (error_is_passing(r))
+        target->error = r;
     r = r < 0 ? r : check_unchanged(target);
     if (r < 0)
         return r;
@@ -256,11 +280,16 @@ bool target_shares_mounts(struct target *target)
             (has_same(target, "ns/mnt", "1") && has_same(target, "root", "1")));
 }
 
+int target_read_proc_file(struct target *target, const char *name, struct buffer *ret)
+{
+    return target_open(target) ?: read_file_at(target->directory, name, ret, PROC_FILE_MAX);
+}
+
 pid_t target_inner_pid(struct target *target)
 {
     AUTO_BUFFER struct buffer text = {};
-    int r = target_open(target) ?: read_file_at(target->directory, "status", &text, MIB);
-    char *line = r < 0 || !text.data ? NULL : strstr(text.data, "\nNSpid:\t");
+    int r = target_read_proc_file(target, "status", &text);
+    char *line = r < 0 || !text.data ? NULL : strstr(text.data, "\nNStgid:\t");
 
     if (!line)
         return r ?: -ENODATA;

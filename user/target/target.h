@@ -4,22 +4,26 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/log.h"
 #include "bpf/event.h"
 
 struct target {
     struct process_id id;
     uint64_t deadline; /* after which reads fail, which ends any walk */
-    /* Whether `id` is what its pid names now. /proc cannot tell one exec from the next. */
-    bool (*is_current)(const struct target *target);
-    void *context; /* for is_current() */
+    /*
+     * Optional: returns a thread of `id` that has its memory, -ESRCH if the pid no longer names
+     * `id`, or another error. /proc cannot tell one exec from the next.
+     */
+    pid_t (*find_thread)(const struct target *target);
+    void *context; /* for find_thread() */
 
     /* Opened on first use. They stay bound to the image, whatever becomes of its pid. */
     bool opened;
     int directory, memory;
     struct cached_page **cache;
     unsigned cached_reads;
-    int error; /* why nothing more can be read: -ESRCH, -ETIMEDOUT or a failure to open */
+    int error; /* why nothing more can be read: -ESRCH, -ETIMEDOUT or a failure of our own */
 };
 
 /* A line of /proc/PID/maps. */
@@ -59,6 +63,8 @@ int target_open_mapped(struct target *target, uint64_t start, uint64_t end);
 int target_open_path(struct target *target, const char *path, int flags);
 /* Whether it sees the mounts and the root that we do, or that pid 1 does. */
 bool target_shares_mounts(struct target *target);
+/* Reads a file of its directory in /proc, as read_file_at() does. */
+int target_read_proc_file(struct target *target, const char *name, struct buffer *ret);
 /* Its pid as it sees it. */
 pid_t target_inner_pid(struct target *target);
 

@@ -10,12 +10,27 @@ typedef unsigned int __kernel_uid32_t;
 
 typedef __kernel_uid32_t uid_t;
 
+typedef unsigned int __kernel_gid32_t;
+
+typedef __kernel_gid32_t gid_t;
+
+typedef long long __s64;
+
+typedef __s64 s64;
+
 typedef unsigned long vm_flags_t;
+
+typedef struct {
+} mm_flags_t;
 
 struct upid {
 	int nr;
 	void *ns;
 };
+
+typedef struct {
+	s64 counter;
+} atomic64_t;
 
 typedef unsigned int __u32;
 
@@ -24,8 +39,6 @@ typedef __u32 u32;
 typedef u32 __kernel_dev_t;
 
 typedef int __kernel_pid_t;
-
-typedef long long __s64;
 
 typedef unsigned long long __u64;
 
@@ -81,10 +94,24 @@ typedef struct {
 	uid_t val;
 } kuid_t;
 
+typedef struct {
+	gid_t val;
+} kgid_t;
+
+typedef struct {
+} kernel_cap_t;
+
+struct user_namespace;
+
 struct cred {
 	kuid_t uid;
+	kgid_t gid;
 	kuid_t suid;
+	kgid_t sgid;
 	kuid_t euid;
+	kgid_t egid;
+	kernel_cap_t cap_permitted;
+	struct user_namespace *user_ns;
 };
 
 struct css_set {
@@ -93,10 +120,25 @@ struct css_set {
 
 typedef __kernel_dev_t dev_t;
 
+struct file;
+
+struct fdtable {
+	struct file **fd;
+};
+
+typedef struct {
+	atomic64_t refcnt;
+} file_ref_t;
+
 struct inode;
 
 struct file {
 	struct inode *f_inode;
+	file_ref_t f_ref;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
 };
 
 typedef __u64 u64;
@@ -108,6 +150,9 @@ struct super_block;
 struct inode {
 	struct super_block *i_sb;
 	u64 i_ino;
+	union {
+		const unsigned int i_nlink;
+	};
 	time64_t i_ctime_sec;
 	u32 i_ctime_nsec;
 	u32 i_generation;
@@ -120,6 +165,7 @@ struct kernfs_node {
 struct mm_struct {
 	struct {
 		unsigned long exec_vm;
+		mm_flags_t flags;
 	};
 };
 
@@ -138,8 +184,22 @@ struct super_block {
 	dev_t s_dev;
 };
 
+enum task_dumpable {
+	TASK_DUMPABLE_OFF = 0,
+	TASK_DUMPABLE_OWNER = 1,
+	TASK_DUMPABLE_ROOT = 2,
+};
+
+struct task_exec_state {
+	enum task_dumpable dumpable;
+};
+
 struct task_struct {
+	unsigned int __state;
+	unsigned int flags;
+	unsigned int ptrace;
 	struct mm_struct *mm;
+	struct task_exec_state *exec_state;
 	pid_t pid;
 	pid_t tgid;
 	struct task_struct *real_parent;
@@ -148,9 +208,14 @@ struct task_struct {
 	u64 start_time;
 	void *real_cred;
 	char comm[16];
+	struct files_struct *files;
 	struct signal_struct *signal;
 	u64 self_exec_id;
 	struct css_set *cgroups;
+};
+
+struct user_namespace {
+	int level;
 };
 
 struct vm_area_struct {

@@ -5,7 +5,6 @@
 
 #define ANNOUNCED_MAX 16384
 #define STUB_WITHIN_BLOCK 1 /* a PerfMapStubType: its block has been reported */
-#define PAGE_SHIFT 12
 
 struct announcement {
     struct process_id process;
@@ -55,7 +54,7 @@ static long scan_signature(__u32 index, struct work *work)
 /* A path's length is not known, and what follows it may be unmapped. */
 static __always_inline void read_path(struct coreclr_module *module, __u64 path)
 {
-    __u64 size = (1 << PAGE_SHIFT) - path % (1 << PAGE_SHIFT);
+    __u64 size = (1 << ARCH_PAGE_SHIFT) - path % (1 << ARCH_PAGE_SHIFT);
 
     if (PEEK(NULL, path, module->path) == 0)
         return;
@@ -71,7 +70,7 @@ static long note_file(struct task_struct *task, struct vm_area_struct *vma, stru
 
     module->inode = BPF_CORE_READ(inode, i_ino);
     module->device = BPF_CORE_READ(inode, i_sb, s_dev);
-    module->file_offset = (vma->vm_pgoff << PAGE_SHIFT) + module->base - vma->vm_start;
+    module->file_offset = (vma->vm_pgoff << ARCH_PAGE_SHIFT) + module->base - vma->vm_start;
     return 0;
 }
 

@@ -15,7 +15,7 @@
 #define EXECUTOR_ARRAY_ITEMS 8
 
 /* 3.15's _PyJitTracerState, as far as it is needed. */
-struct tracer {
+struct trace_start {
     __u64 is_tracing;
     __u32 stack_depth, chain_depth;
     __u64 exit, code, func, executor, start_instr;
@@ -99,7 +99,7 @@ static __always_inline void find_origin(struct hit *hit, struct cpython_copier *
         bpf_loop(INTERPRETERS_MAX, find_by_thread, &search, 0);
     } else if (!word_at(origin->executor + layout->Executor.code)) {
         origin->parent = origin->executor;
-        search.wanted = word_at(call->sp);
+        search.wanted = register_return_address(hit->regs);
         bpf_loop(EXECUTORS_MAX, find_by_caller, &search, 0);
     }
     if (cpython_read_header(copier, origin->parent, &copier->copy->other))
@@ -111,7 +111,7 @@ static __always_inline void find_traced_origin(struct cpython_copier *copier, __
 {
     const struct cpython_layout *layout = copier->layout;
     struct cpython_origin *origin = &copier->copy->origin;
-    struct tracer tracer;
+    struct trace_start tracer;
     __u8 instruction[CODE_UNIT];
 
     if (PEEK(NULL, word_at(thread + layout->Thread.jit_tracer_state), tracer) ||

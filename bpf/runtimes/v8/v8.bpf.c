@@ -181,13 +181,14 @@ static long on_wasm_of_batch(__u32 turn, struct batch *batch)
     return 1;
 }
 
-/* The result's address is the first argument, and the module the second. */
+/* Its result is large. Its arguments are the module, and the codes' address and count. */
 static __always_inline void on_wasm_batch(struct hit *hit)
 {
     const struct v8_layout *layout = hit->layout;
     /* From 13.6 each code comes with its assumptions. */
-    struct batch batch = {*hit, argument(hit, 2), V8_WORD << (layout->release.major >= 13)};
-    __u64 count = argument(hit, 3);
+    struct batch batch = {*hit, argument(hit, RESULT_ADDRESS_ARGUMENTS + 1),
+                          V8_WORD << (layout->release.major >= 13)};
+    __u64 count = argument(hit, RESULT_ADDRESS_ARGUMENTS + 2);
 
     bpf_loop(count < BATCH_MAX ? count : BATCH_MAX, on_wasm_of_batch, &batch, 0);
 }

@@ -32,7 +32,7 @@ spec:
             appArmorProfile: {type: Unconfined}
             capabilities:
               drop: [ALL]
-              # Before Linux 6.6, add SYS_ADMIN and remove allowPrivilegeEscalation.
+              # Before Linux 6.10, add SYS_ADMIN and remove allowPrivilegeEscalation.
               add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, CHOWN, FOWNER, DAC_OVERRIDE, LEASE]
           startupProbe:
             exec: {command: [jitsym, status]}

@@ -7,11 +7,6 @@
 
 #define BYTES(text) ((struct cursor){text, sizeof(text) - 1})
 
-static bool always(const struct target *target)
-{
-    return true;
-}
-
 TEST(cpython_lines_follow_each_form_of_entry)
 {
     /* The same line; the next; none; 65 on, without columns; 2 back, in the long form. */
@@ -79,7 +74,7 @@ TEST(cpython_rundown_ends_on_a_list_that_is_a_circle)
 {
     static uint64_t runtime, interpreter[512], executor[16];
     CLEANUP(target_close)
-    struct target target = {.id.pid = getpid(), .deadline = NEVER, .is_current = always};
+    struct target target = {.id.pid = getpid(), .deadline = NEVER};
     struct build build = {.sites.count = 1};
     CLEANUP(cpython_forget_stubs) struct instance instance = {&build, .target = &target};
     struct sink sink = {.bytes_max = MIB, .flags = RECORD_RUNDOWN};

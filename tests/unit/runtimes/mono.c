@@ -46,15 +46,10 @@ static void build_world(struct world *w)
     };
 }
 
-static bool always(const struct target *target)
-{
-    return true;
-}
-
 static void assert_rundown(const struct world *w, int result, size_t count, const char *name)
 {
     CLEANUP(target_close)
-    struct target target = {.id.pid = getpid(), .deadline = NEVER, .is_current = always};
+    struct target target = {.id.pid = getpid(), .deadline = NEVER};
     struct mono_layout layout = {AT(w->list), AT(w->domain_count), .frames_on_stack = true};
     struct sink sink = {.flags = RECORD_RUNDOWN, .bytes_max = MIB};
     struct build build = {};

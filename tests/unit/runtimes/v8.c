@@ -14,14 +14,9 @@ static const struct v8_layout layout = {
 static uint64_t heap[HEAP_WORDS];
 static size_t heap_used;
 
-static bool always(const struct target *target)
-{
-    return true;
-}
-
 static struct target self(void)
 {
-    return (struct target){.id.pid = getpid(), .deadline = NEVER, .is_current = always};
+    return (struct target){.id.pid = getpid(), .deadline = NEVER};
 }
 
 static uint64_t *words_of(uint64_t object)

@@ -120,7 +120,7 @@ static void serve_sync(struct client *client, const json_t *request)
 static void serve_symbols(struct client *client, const json_t *request)
 {
     pid_t pid = (pid_t)number_of(request, "pid");
-    const struct process *process = process_set_find(client->daemon->processes, pid);
+    const struct process *process = process_tracker_refresh(client->daemon->tracker, pid);
 
     if (!process || !may_see(client->uid, process->uid)) {
         reply(client, json_pack("{sb}", "known", false));

@@ -23,15 +23,10 @@ static json_t *describe_build(const struct probed_build *probed)
                      or_null(&build->advice));
 }
 
-/* A runtime whose file was probed anew is shown once. */
-static bool is_superseded(const struct process *process, const struct loaded_runtime *loaded)
+/* Why it is served by rundowns alone, or NULL. */
+static const char *polled_reason(const struct loaded_runtime *loaded)
 {
-    VECTOR_FOREACH (other, &process->runtimes)
-        if (loaded->probed->retired && *other != loaded &&
-            (*other)->probed->build->runtime == loaded->probed->build->runtime &&
-            (*other)->probed->id > loaded->probed->id)
-            return true;
-    return false;
+    return loaded_runtime_can_run_down(loaded) ? or_null(&loaded->no_probes) : NULL;
 }
 
 static const char *doubt_of(const struct process *process, const struct loaded_runtime *loaded)
@@ -40,9 +35,17 @@ static const char *doubt_of(const struct process *process, const struct loaded_r
         return NULL;
     if (process->refused)
         return "its symbols have reached their limit";
-    return or_null(&loaded->doubt)
-               ?: loaded->rundown_since != NEVER ? "its rundown is under way"
-                                                 : NULL;
+    if (loaded->doubt.text[0])
+        return loaded->doubt.text;
+    if (loaded->rundown_since != NEVER)
+        return "its rundown is under way";
+    if (!build_has_probes(loaded->probed->build) || loaded->probed_since)
+        return NULL;
+    if (!loaded->no_probes.text[0])
+        return "its probes are going in";
+    if (!loaded->probed->build->runtime->rundown)
+        return loaded->no_probes.text;
+    return "it is polled, so its names are those of its last rundown";
 }
 
 static json_t *describe_map(const struct daemon_view *daemon, const struct process *process)
@@ -79,29 +82,31 @@ static json_t *describe_container(const struct process *process)
 static json_t *describe_process(const struct daemon_view *daemon, const struct process *process)
 {
     json_t *descriptions = json_array();
-    bool complete = true;
+    bool complete = true, polled = false;
 
     VECTOR_FOREACH (item, &process->runtimes) {
         const struct loaded_runtime *loaded = *item;
         const char *doubt = doubt_of(process, loaded);
 
-        if (is_superseded(process, loaded))
+        if (loaded->unmapped)
             continue;
 
         json_t *description = describe_build(loaded->probed);
 
-        json_object_update_new(description, json_pack("{ss? ss?}", "note", or_null(&loaded->note),
-                                                      "incomplete", doubt));
+        json_object_update_new(description,
+                               json_pack("{ss? ss? ss?}", "note", or_null(&loaded->note),
+                                         "incomplete", doubt, "polled", polled_reason(loaded)));
         json_array_append_new(descriptions, description);
+        polled |= polled_reason(loaded) != NULL;
         complete &= !doubt && build_is_supported(loaded->probed->build);
     }
-    return json_pack("{sI so sI so sI sI sI sI sb so so}", "pid", NUMBER(process->id.pid),
-                     "command", protocol_text(process->command), "uid", NUMBER(process->uid),
-                     "runtimes", descriptions, "symbols",
-                     NUMBER(process->table.count - process->table.freed), "events",
-                     NUMBER(process->events), "dropped", NUMBER(process->dropped), "skipped",
-                     NUMBER(process->skipped + process->refused), "complete", complete, "map",
-                     describe_map(daemon, process), "container", describe_container(process));
+    return json_pack(
+        "{sI so sI so sI sI sI sI sb sb so so}", "pid", NUMBER(process->id.pid), "command",
+        protocol_text(process->command), "uid", NUMBER(process->uid), "runtimes", descriptions,
+        "symbols", NUMBER(process->table.count - process->table.freed), "events",
+        NUMBER(process->events), "dropped", NUMBER(process->dropped), "skipped",
+        NUMBER(process->skipped + process->refused), "complete", complete, "polled", polled, "map",
+        describe_map(daemon, process), "container", describe_container(process));
 }
 
 static json_t *describe_files(const struct daemon_view *daemon, uid_t viewer)
@@ -116,7 +121,8 @@ static json_t *describe_files(const struct daemon_view *daemon, uid_t viewer)
                 continue;
 
             json_t *description = describe_build(*build);
-            bool probed = build_is_supported((*build)->build) && !or_null(failure);
+            bool probed = build_is_supported((*build)->build) && !or_null(failure) &&
+                          !daemon->services->options->polled;
 
             json_object_update_new(description,
                                    json_pack("{sI ss?}", "probes",
@@ -137,6 +143,15 @@ static json_t *describe_journal(const struct daemon_view *daemon)
                      daemon->journal->error ? strerror(-daemon->journal->error) : NULL);
 }
 
+static bool is_shown(const struct process *process, uid_t viewer)
+{
+    bool has_runtime = false;
+
+    VECTOR_FOREACH (loaded, &process->runtimes)
+        has_runtime |= !(*loaded)->unmapped;
+    return has_runtime && !process->ended && may_see(viewer, process->uid);
+}
+
 json_t *status_describe(const struct daemon_view *daemon, uid_t viewer)
 {
     json_t *list = json_array();
@@ -144,7 +159,7 @@ json_t *status_describe(const struct daemon_view *daemon, uid_t viewer)
 
     ring_reader_drain(daemon->tracker->ring);
     TAILQ_FOREACH (process, &daemon->processes->all, link)
-        if (!process->ended && process->runtimes.count && may_see(viewer, process->uid))
+        if (is_shown(process, viewer))
             json_array_append_new(list, describe_process(daemon, process));
 
     struct event_totals totals = process_tracker_totals(daemon->tracker);

@@ -38,6 +38,7 @@ void sync_start(struct sync *sync, const struct daemon_view *daemon, uint64_t ti
     ring_reader_drain(daemon->tracker->ring);
     sync->daemon = daemon;
     sync->until = clock_now();
+    process_tracker_check_all(daemon->tracker, sync->until);
     sync->deadline = sync->until + MIN(timeout, NEVER - sync->until);
     sync->timer = (struct timer){daemon->services->loop, check};
     timer_at(&sync->timer, 0);

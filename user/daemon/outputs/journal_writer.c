@@ -1,6 +1,7 @@
 #include "daemon/outputs/journal_writer.h"
 
 #include "base/io.h"
+#include "journal/snapshot.h"
 
 #define FLUSH_INTERVAL (500 * MILLISECOND)
 #define URGENT_INTERVAL (10 * MILLISECOND)
@@ -10,7 +11,6 @@
 #define RETRY_INTERVAL SECOND
 #define LAG_MAX (5 * SECOND) /* one stalled process does not hold back what is said of the rest */
 #define SEGMENTS 16          /* a segment has this part of the size that is kept, and of the age */
-#define SNAPSHOT_STEP 4096
 
 /* A process of which the journal has been told. */
 struct journalled_process {
@@ -19,17 +19,13 @@ struct journalled_process {
     UT_hash_handle hh;
 };
 
-struct snapshot {
-    struct process_id process;
-    struct table table;
-};
-
 struct flush {
     struct job job;
     struct journal_writer *writer;
     journal_entry_list entries; /* for the open segment */
     bool rotate, continues;
-    VECTOR(struct snapshot) snapshots;
+    snapshot_list snapshots;
+    uint64_t applied; /* the watermark, which the mark may run ahead of */
     struct journal_entry mark;
     int result;
 };
@@ -96,6 +92,30 @@ static void add_entry(struct journal_writer *writer, struct journalled_process *
     flush_soon(writer, false);
 }
 
+static void add_proof(struct journal_writer *writer, struct journalled_process *state)
+{
+    add_entry(writer, state, (struct journal_entry){JOURNAL_PROOF, .proof = state->process->proof});
+}
+
+/* The journal hears of a process's proof from its first entry on. */
+static struct journalled_process *introduce(struct journal_writer *writer,
+                                            const struct process *process)
+{
+    struct journalled_process *state = find(writer, process);
+
+    if (!state)
+        add_proof(writer, state = find_or_add(writer, process));
+    return state;
+}
+
+static void on_proof_changed(struct process_observer *observer, const struct process *process)
+{
+    struct journalled_process *state = find(writer_of(observer), process);
+
+    if (state)
+        add_proof(writer_of(observer), state);
+}
+
 static void on_applied(struct process_observer *observer, const struct process *process,
                        const struct record *record, enum table_change change)
 {
@@ -111,7 +131,7 @@ static void on_applied(struct process_observer *observer, const struct process *
         writer->whole = false;
     }
 
-    struct journalled_process *state = find_or_add(writer, process);
+    struct journalled_process *state = introduce(writer, process);
 
     if (!state->open_entry)
         add_entry(writer, state, (struct journal_entry){JOURNAL_RECORDS});
@@ -139,7 +159,7 @@ static void on_gap(struct process_observer *observer, const struct process *proc
 {
     struct journal_writer *writer = writer_of(observer);
 
-    add_entry(writer, find_or_add(writer, process),
+    add_entry(writer, introduce(writer, process),
               (struct journal_entry){JOURNAL_GAP, .gap = *gap, .dropped = process->dropped});
 }
 
@@ -152,21 +172,6 @@ static void on_ended(struct process_observer *observer, const struct process *pr
         return;
     add_entry(writer, state, (struct journal_entry){JOURNAL_END, .time = process->ended});
     HASH_DEL(writer->journalled, state);
-}
-
-static void write_snapshot(struct entry_writer *segment, const struct snapshot *snapshot)
-{
-    struct journal_entry entry = {JOURNAL_SNAPSHOT, snapshot->process};
-
-    TABLE_FOREACH (range, &snapshot->table) {
-        if (entry.records.count == SNAPSHOT_STEP) {
-            entry_writer_add(segment, &entry);
-            entry.records.count = 0;
-        }
-        VECTOR_PUSH(&entry.records, range_as_record(range));
-    }
-    entry_writer_add(segment, &entry);
-    free(entry.records.items);
 }
 
 static int close_segment(struct entry_writer *segment)
@@ -182,8 +187,7 @@ static int begin_segment(const struct flush *flush, bool continues)
 
     entry_writer_begin(segment, writer->directory, flush->mark.clocks.times[STAMP_MONOTONIC],
                        continues);
-    VECTOR_FOREACH (snapshot, &flush->snapshots)
-        write_snapshot(segment, snapshot);
+    snapshots_write(segment, &flush->snapshots);
     entry_writer_add(segment, &flush->mark);
 
     int r = entry_writer_flush(segment) ?: segment_publish(writer->directory, &segment->segment);
@@ -236,7 +240,8 @@ static void finish_flush(struct job *job)
     writer->flushing = false;
     writer->error = flush->result;
     writer->whole &= !writer->error;
-    writer->services->watermark->journalled = flush->mark.time;
+    if (!writer->error)
+        writer->services->watermark->journalled = flush->applied;
     entry_list_free(&flush->entries);
     VECTOR_FOREACH (snapshot, &flush->snapshots)
         table_free(&snapshot->table);
@@ -255,9 +260,8 @@ static bool is_due_to_rotate(const struct journal_writer *writer)
            clock_now() - segment->header.created > MAX(options->keep_age / SEGMENTS, SECOND);
 }
 
-static struct journal_entry make_mark(struct journal_writer *writer)
+static struct journal_entry make_mark(struct journal_writer *writer, uint64_t applied)
 {
-    uint64_t applied = watermark_read(writer->services->watermark, WATERMARK_APPLIED).since;
     struct journal_entry mark = {JOURNAL_MARK, .clocks = clocks_read(&writer->clocks)};
 
     mark.time = MAX(applied + LAG_MAX, mark.clocks.times[STAMP_MONOTONIC]) - LAG_MAX;
@@ -269,9 +273,10 @@ static void take_snapshots(struct journal_writer *writer, struct flush *flush)
     const struct process *process;
 
     TAILQ_FOREACH (process, &writer->processes->all, link)
-        if (process->table.count ? find_or_add(writer, process) : find(writer, process))
-            VECTOR_PUSH(&flush->snapshots,
-                        (struct snapshot){process->id, table_copy(&process->table)});
+        if (process->table.count || !writer->segment.stream ? find_or_add(writer, process)
+                                                            : find(writer, process))
+            VECTOR_PUSH(&flush->snapshots, (struct snapshot){process->id, process->proof,
+                                                             table_copy(&process->table)});
 }
 
 static void start_flush(struct timer *timer)
@@ -286,7 +291,8 @@ static void start_flush(struct timer *timer)
     flush->job = (struct job){run_flush, finish_flush, LANE_JOURNAL,
                               .pending = {writer->asked, "writing the journal", getpid()}};
     flush->writer = writer;
-    flush->mark = make_mark(writer);
+    flush->applied = watermark_read(writer->services->watermark, WATERMARK_APPLIED).since;
+    flush->mark = make_mark(writer, flush->applied);
     flush->entries = take_entries(writer);
     flush->rotate = is_due_to_rotate(writer);
     flush->continues = writer->whole;
@@ -324,7 +330,11 @@ int journal_writer_start(struct journal_writer *writer, const struct services *s
     *writer = (struct journal_writer){
         .services = services,
         .processes = processes,
-        .observer = {.applied = on_applied, .forked = on_forked, .gap = on_gap, .ended = on_ended},
+        .observer = {.applied = on_applied,
+                     .forked = on_forked,
+                     .gap = on_gap,
+                     .proof_changed = on_proof_changed,
+                     .ended = on_ended},
         .source = {find_oldest, hurry},
         .timer = {services->loop, start_flush},
         .whole = continues,

@@ -9,6 +9,7 @@
 #define RETRY_INTERVAL SECOND
 #define FORK_DELAY (100 * MILLISECOND) /* most children exec before that, and need no map */
 #define DUMP_GRACE (5 * SECOND)        /* for whoever asked for a one-off dump to read it */
+#define LINE_OVERHEAD 27               /* the most that a line has beside its name */
 #define LINES_MAX (4 * MIB)
 #define VERIFY_INTERVAL MINUTE
 
@@ -40,6 +41,11 @@ struct map {
     struct map_job *writing; /* under way */
     uint64_t next_write;
     struct timer timer;
+
+    bool of_earlier_daemon;
+    bool inherited; /* it is a forked child's, and has yet to be written */
+    bool queued;    /* among the writer's `inherited` */
+    TAILQ_ENTRY(map) inherited_link;
 
     uint64_t expires; /* 0 unless it is among the kept */
     off_t kept_size;
@@ -78,8 +84,18 @@ static void stop_keeping(struct map *map)
     map->expires = map->kept_size = 0;
 }
 
+static void dequeue(struct map *map)
+{
+    if (map->queued)
+        TAILQ_REMOVE(&map->writer->inherited, map, inherited_link);
+    map->queued = false;
+}
+
 static void discard(struct map *map)
 {
+    dequeue(map);
+    map->inherited = false;
+    map->writer->removals += !map->changes.remove;
     map->process = NULL;
     stop_keeping(map);
     table_free(&map->last);
@@ -122,7 +138,9 @@ static void keep(struct map *map, uint64_t age)
         writer->kept_count++;
     }
     writer->kept_size -= map->kept_size;
-    map->kept_size = map->file.size;
+    map->kept_size = map->inherited
+                         ? (off_t)(map->last.name_bytes + map->last.count * LINE_OVERHEAD)
+                         : map->file.size;
     writer->kept_size += map->kept_size;
 }
 
@@ -195,12 +213,18 @@ static void count_delay(struct map_delays *delays, uint64_t delay)
     delays->sum += delay;
 }
 
+static void start_inherited(struct map_writer *writer);
+
 static void finish_writing(struct job *job)
 {
     AUTO_FREE struct map_job *writing = CONTAINER_OF(job, struct map_job, job);
     struct map *map = writing->map;
     uint64_t now = clock_now(), rest = WRITE_REST * (now - job->started);
+    struct map_writer *writer = map->writer;
 
+    writer->removals -= writing->changes.remove;
+    if (job->lane == LANE_INHERITED_MAP)
+        writer->writing_inherited = map->inherited = false;
     map->writing = NULL;
     map->file = writing->file;
     map->container = writing->container;
@@ -214,20 +238,19 @@ static void finish_writing(struct job *job)
     table_free(&writing->table);
     if (!map->changes.write)
         table_free(&map->last);
-    if (!map->process && !map->changes.remove) {
-        if (!map->file.written && !map->changes.write) {
-            map_free(map);
-            return;
-        }
-        keep(map, 0);
+    if (!map->process && !map->changes.remove && !map->file.written && !map->changes.write) {
+        map_free(map);
+    } else {
+        if (!map->process && !map->changes.remove)
+            keep(map, 0);
+        schedule(map);
     }
-    schedule(map);
-    expire(map->writer, job->pending.since);
+    expire(writer, job->pending.since);
+    start_inherited(writer);
 }
 
-static void start_writing(struct timer *timer)
+static void start_writing(struct map *map, enum lane lane)
 {
-    struct map *map = CONTAINER_OF(timer, struct map, timer);
     const struct services *services = map->writer->services;
     struct map_job *writing = NEW(struct map_job);
     uint64_t now = clock_read(CLOCK_REALTIME);
@@ -237,7 +260,7 @@ static void start_writing(struct timer *timer)
     if (map->process)
         map->uid = map->process->uid;
     *writing = (struct map_job){
-        .job = {run_writing, finish_writing, LANE_MAP,
+        .job = {run_writing, finish_writing, lane,
                 .pending = {map->changes.since, "writing its map", map->file.pid, map->uid}},
         .map = map,
         .writer = map->writer,
@@ -257,6 +280,32 @@ static void start_writing(struct timer *timer)
     map->changes = (struct changes){.since = NEVER};
     map->writing = writing;
     pool_submit(services->pool, &writing->job);
+}
+
+static void start_inherited(struct map_writer *writer)
+{
+    struct map *map = TAILQ_FIRST(&writer->inherited);
+
+    if (!map || writer->writing_inherited || writer->removals)
+        return;
+    dequeue(map);
+    writer->writing_inherited = true;
+    start_writing(map, LANE_INHERITED_MAP);
+}
+
+static void on_due(struct timer *timer)
+{
+    struct map *map = CONTAINER_OF(timer, struct map, timer);
+
+    if (map->writing || map->queued)
+        return;
+    if (!map->inherited || map->changes.remove) {
+        start_writing(map, LANE_MAP);
+        return;
+    }
+    map->queued = true;
+    TAILQ_INSERT_TAIL(&map->writer->inherited, map, inherited_link);
+    start_inherited(map->writer);
 }
 
 static struct map *find(const struct map_writer *writer, uint32_t pid)
@@ -284,7 +333,7 @@ static struct map *map_new(struct map_writer *writer, const struct process_id *i
         .id = *id,
         .file = {(pid_t)id->pid, writer->directory},
         .changes.since = NEVER,
-        .timer = {writer->services->loop, start_writing},
+        .timer = {writer->services->loop, on_due},
     };
     HASH_ADD(hh, writer->maps, id.pid, sizeof(id->pid), map);
     return map;
@@ -306,6 +355,7 @@ static void on_began(struct process_observer *observer, const struct process *pr
         timer_after(&map->timer, RETRY_INTERVAL);
     }
     stop_keeping(map);
+    map->of_earlier_daemon = false;
     map->id = process->id;
     map->process = process;
 }
@@ -340,8 +390,10 @@ static void on_forked(struct process_observer *observer, const struct process *c
 {
     struct map *map = map_of(writer_of(observer), child);
 
-    if (map)
+    if (map) {
         map->next_write = clock_now() + FORK_DELAY;
+        map->inherited = true;
+    }
     on_changed(observer, child);
 }
 
@@ -368,13 +420,20 @@ static void on_ended(struct process_observer *observer, const struct process *pr
     map->changes.write = true;
     map->next_write = 0;
     schedule(map);
+    /* It counts from now, so that older ones make room for it, or it goes without being written. */
+    if (map->inherited && !map->changes.remove) {
+        keep(map, 0);
+        expire(map->writer, NEVER);
+    }
 }
 
 static void on_pid_reused(struct process_observer *observer, const struct process_id *id)
 {
     struct map *map = find(writer_of(observer), id->pid);
 
-    if (map && (map->process ? process_id_before(&map->id, id) : !process_id_equal(&map->id, id)))
+    /* A map from an earlier boot may seem to be of a later process. */
+    if (map && (process_id_before(&map->id, id) ||
+                (map->of_earlier_daemon && !process_id_equal(&map->id, id))))
         discard(map);
 }
 
@@ -442,6 +501,7 @@ static void recover(struct map_writer *writer, const struct map_index_entry *ent
         return;
     }
     kernel_claim(kernel, map->file.pid);
+    map->of_earlier_daemon = true;
 
     bool held = kernel_find_task(kernel, map->file.pid, &task) == 0;
 
@@ -461,6 +521,7 @@ int map_writer_start(struct map_writer *writer, const struct services *services,
         .source = {find_oldest},
         .verify = {services->loop, on_verify},
         .kept = TAILQ_HEAD_INITIALIZER(writer->kept),
+        .inherited = TAILQ_HEAD_INITIALIZER(writer->inherited),
         .expiry = {services->loop, on_expiry},
     };
     process_set_observe(processes, &writer->observer);

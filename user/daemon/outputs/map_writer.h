@@ -36,6 +36,13 @@ struct map_writer {
     uint64_t kept_count, kept_size;
     struct timer expiry;
 
+    /*
+     * A storm of forks makes many large maps, which take turns, and wait for removals to make room.
+     */
+    TAILQ_HEAD(, map) inherited;
+    bool writing_inherited;
+    unsigned removals; /* that are due or under way */
+
     struct map_delays delays;
 };
 

@@ -3,7 +3,9 @@
 #define POLL_INTERVAL (4 * MILLISECOND)
 #define RESCAN_INTERVAL MINUTE
 #define RESCAN_SOON SECOND
-#define STORM_MAPPINGS 200 /* within STORM_WINDOW */
+#define SEGMENT_GAP_MAX (4 * MIB)
+#define COPY_SIZE_MIN (16 * KIB) /* more than the code that the kernel maps into each process */
+#define STORM_PROGRAMS 50        /* within STORM_WINDOW */
 #define STORM_WINDOW (200 * MILLISECOND)
 #define STORM_RESCANS 25 /* a window apart, before listening again */
 
@@ -19,14 +21,58 @@ struct scan {
     UT_hash_handle hh;
 };
 
+static void note_failure(struct discovery *discovery, int error)
+{
+    if (error == 0 || error == -ESRCH)
+        return;
+    if (!discovery->requests.all && discovery->known.count && error != -EAGAIN)
+        log_error(error, "cannot look at a process: %m; retrying");
+    scan_queue_add_all(&discovery->requests);
+}
+
 static void run_scan(struct job *job)
 {
     struct scan *scan = CONTAINER_OF(job, struct scan, job);
     struct kernel *kernel = scan->discovery->services->kernel;
+    struct task_info task;
 
-    scan->result = kernel_list_mappings(kernel, scan->pid, &scan->mappings);
-    if (scan->result == 0 && !kernel_is_current(kernel, &scan->task.process))
-        scan->result = -ESRCH;
+    scan->result = kernel_list_mappings(kernel, (pid_t)scan->task.tid, &scan->mappings)
+                       ?: kernel_find_image(kernel, &scan->task.process, &task);
+    /* The thread that was asked may have exited meanwhile, and left the list short. */
+    if (scan->result == 0 && task.tid != scan->task.tid)
+        scan->result = -EAGAIN;
+}
+
+/* A process that has copied a file's code elsewhere keeps the file's other segments around it. */
+static void notice_neighbour(const struct scan *scan, const struct mapping_info *code,
+                             const struct mapping_info *neighbour)
+{
+    if (code->end - code->start >= COPY_SIZE_MIN && neighbour->inode.number &&
+        !neighbour->nameless_code &&
+        memcmp(&neighbour->inode, &code->inode, sizeof(code->inode)) != 0)
+        file_table_notice(scan->discovery->files,
+                          &(struct sighting){scan->task, *neighbour, code->start, code->end,
+                                             scan->job.pending.since});
+}
+
+static void notice_mappings(const struct scan *scan)
+{
+    struct probe_listener *listener = scan->discovery->files->listener;
+    const mapping_info_list *mappings = &scan->mappings;
+
+    VECTOR_FOREACH (mapping, mappings) {
+        if (mapping->executable)
+            file_table_notice(
+                scan->discovery->files,
+                &(struct sighting){scan->task, *mapping, .since = scan->job.pending.since});
+        if (mapping->nameless_code && mapping > mappings->items &&
+            mapping->start - mapping[-1].end <= SEGMENT_GAP_MAX)
+            notice_neighbour(scan, mapping, mapping - 1);
+        if (mapping->nameless_code && mapping + 1 < mappings->items + mappings->count &&
+            mapping[1].start - mapping->end <= SEGMENT_GAP_MAX)
+            notice_neighbour(scan, mapping, mapping + 1);
+    }
+    listener->scanned(listener, &scan->task.process, scan->job.started);
 }
 
 static void finish_scan(struct job *job)
@@ -35,12 +81,9 @@ static void finish_scan(struct job *job)
     struct discovery *discovery = scan->discovery;
 
     HASH_DEL(discovery->scans, scan);
-    if (scan->result < 0 && scan->result != -ESRCH)
-        scan_queue_add_all(&discovery->requests);
-    VECTOR_FOREACH (mapping, &scan->mappings)
-        if (scan->result == 0 && mapping->executable && !discovery->stopped)
-            file_table_notice(discovery->files,
-                              &(struct sighting){scan->task, *mapping, job->pending.since});
+    if (scan->result == 0 && !discovery->stopped)
+        notice_mappings(scan);
+    note_failure(discovery, scan->result);
     free(scan->mappings.items);
     if (scan->again != NEVER)
         scan_queue_add(&discovery->requests, scan->pid, scan->again);
@@ -90,9 +133,9 @@ static void read_requests(struct discovery *discovery)
 
         int r = kernel_find_task(discovery->services->kernel, request->pid, &task);
 
-        if (r == 0)
+        if (r == 0 && task.tid)
             scan_task(discovery, &task, request->since);
-        queue->all |= r < 0 && r != -ESRCH;
+        note_failure(discovery, r);
     }
     if (queue->all) {
         discovery->known.count = 0;
@@ -122,16 +165,16 @@ static void on_storm_timer(struct timer *timer)
 }
 
 /* Each event slows the process that it is about, so in a storm of execs polling is cheaper. */
-static void watch_for_storm(struct discovery *discovery, unsigned mappings)
+static void watch_for_storm(struct discovery *discovery, unsigned programs)
 {
     uint64_t now = clock_now();
 
     if (now - discovery->window_start > STORM_WINDOW) {
         discovery->window_start = now;
-        discovery->window_mappings = 0;
+        discovery->window_programs = 0;
     }
-    discovery->window_mappings += mappings;
-    if (discovery->window_mappings < STORM_MAPPINGS || discovery->storm_rescans_left)
+    discovery->window_programs += programs;
+    if (discovery->window_programs < STORM_PROGRAMS || discovery->storm_rescans_left)
         return;
     log_debug("many programs are starting; polling for new mappings");
     mapping_events_pause(&discovery->events);
@@ -143,6 +186,8 @@ static void on_mapping(pid_t pid, const struct inode_id *inode, void *context)
 {
     struct discovery *discovery = context;
 
+    discovery->new_programs += pid != discovery->last_pid;
+    discovery->last_pid = pid;
     if (!file_table_is_plain(discovery->files, inode))
         scan_queue_add(&discovery->requests, pid, clock_now());
 }
@@ -156,7 +201,10 @@ static bool read_events(struct batch_watch *watch)
     read_requests(discovery);
     if (count < 0)
         timer_after(&discovery->rescan, 10 * POLL_INTERVAL);
-    watch_for_storm(discovery, count < 0 ? STORM_MAPPINGS : count);
+    /* With --pid someone is recording, and a late start would cost them names. */
+    if (!discovery->services->options->kernel.pids.count)
+        watch_for_storm(discovery, discovery->new_programs);
+    discovery->new_programs = 0;
     return count != 0;
 }
 
@@ -178,10 +226,11 @@ void discovery_rescan(struct discovery *discovery)
 
     timer_at(&discovery->rescan,
              now + (discovery->listening && r == 0 ? RESCAN_INTERVAL : RESCAN_SOON));
-    if (r < 0)
+    if (r < 0) {
+        note_failure(discovery, discovery->stopped ? 0 : r);
         return;
+    }
     read_events(&discovery->events_watch);
-    VECTOR_SORT(&tasks, task_info_compare);
     VECTOR_FOREACH (task, &tasks)
         if (task->executable_pages && has_changed(discovery, task))
             scan_task(discovery, task, now);

@@ -24,7 +24,9 @@ struct discovery {
     /* While many programs start, the events are off and all processes are scanned instead. */
     struct timer storm;
     unsigned storm_rescans_left;
-    uint64_t window_start, window_mappings;
+    uint64_t window_start, window_programs;
+    pid_t last_pid; /* of a mapping event; each change counts as a new program */
+    unsigned new_programs;
 };
 
 /* From here on it takes requests, which it reads from the loop. */

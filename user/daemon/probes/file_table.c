@@ -11,7 +11,7 @@
 #define PLAIN_TRUSTED SECOND /* before a file's change time is looked at again */
 #define IDLE_TIME HOUR
 #define SWEEP_DELAY SECOND
-#define WRITER_RECURS (3 * SECOND) /* within which a retry has found the same writer */
+#define FAILURE_LOG_INTERVAL SECOND
 
 struct inspection_job {
     struct job job;
@@ -25,15 +25,16 @@ struct inspection_job {
 
 static struct file_quota *quota_of(struct file_table *table, uid_t uid)
 {
-    VECTOR_FOREACH (quota, &table->quotas)
+    struct file_quota *unused = NULL;
+
+    VECTOR_FOREACH (quota, &table->quotas) {
         if (quota->uid == uid)
             return quota;
-    return VECTOR_PUSH(&table->quotas, (struct file_quota){.uid = uid});
-}
-
-static bool has_room(struct file_table *table, uid_t uid)
-{
-    return uid == 0 || quota_of(table, uid)->probed < PROBED_PER_USER_MAX;
+        unused = quota->inspecting || quota->probed ? unused : quota;
+    }
+    unused = unused ?: VECTOR_PUSH(&table->quotas, (struct file_quota){});
+    unused->uid = uid;
+    return unused;
 }
 
 static struct file *find(const struct file_table *table, const struct inode_id *inode)
@@ -68,6 +69,43 @@ static void forget(struct file_table *table, struct file *file, const char *caus
         file->inspecting->file = NULL;
     HASH_DEL(table->files, file);
     free(file);
+}
+
+/* Forgets the probed file that has long had no process, of one user's or if `uid` is -1 of all. */
+static bool forget_idle_file(struct file_table *table, uid_t uid)
+{
+    struct file *idle = NULL;
+
+    for (struct file *file = table->files; file; file = file->hh.next)
+        if (file->probed && !file->over_limit && !file->inspecting &&
+            (uid == (uid_t)-1 || file->uid == uid) && (!idle || file->seen < idle->seen) &&
+            !probed_file_sweep(file->probed))
+            idle = file;
+    if (idle)
+        forget(table, idle, "its probes gave way to another file's");
+    return idle;
+}
+
+static bool make_room(struct file_table *table, uid_t uid)
+{
+    if (HASH_COUNT(table->builds->by_id) + runtime_count > BUILDS_MAX)
+        forget_idle_file(table, (uid_t)-1);
+    return uid == 0 || quota_of(table, uid)->probed < PROBED_PER_USER_MAX ||
+           forget_idle_file(table, uid);
+}
+
+static size_t plain_slot(const struct inode_id *inode)
+{
+    return (inode->number + inode->device) % PLAIN_FILES;
+}
+
+static void note_plain(struct file_table *table, const struct file *file)
+{
+    __auto_type slot = &table->plain[plain_slot(&file->inode)];
+
+    slot->inode = file->inode;
+    slot->inode.instance = 0;
+    slot->seen = clock_now();
 }
 
 /* Counts a file that has just got its lease and its watch. */
@@ -107,9 +145,11 @@ static void accept_inspection(struct file_table *table, struct file *file,
     struct inspection *inspection = &work->inspection;
 
     table->inspected++;
-    if (inspection->builds.count == 0)
+    if (inspection->builds.count == 0) {
+        note_plain(table, file);
         return;
-    file->over_limit = !has_room(table, file->uid);
+    }
+    file->over_limit = !make_room(table, file->uid);
     VECTOR_FOREACH (build, &inspection->builds)
         if (file->over_limit)
             reason_set(&(*build)->refusal, "user %u has reached the limit of %d probed files",
@@ -122,29 +162,21 @@ static void accept_inspection(struct file_table *table, struct file *file,
     } else {
         begin_guarding(table, file, work->watch);
     }
-    probed_file_serve(file->probed, &work->supplier);
+    probed_file_notice(file->probed, &work->supplier);
 }
 
-static void on_writer_retry(struct timer *timer)
+/* A failure is no answer, so the process is looked at again. */
+static void note_failure(struct file_table *table, pid_t pid, int error)
 {
-    scan_queue_add_all(CONTAINER_OF(timer, struct file_table, writer_retry)->services->scans);
-}
+    bool has_changed = error == -ESTALE || error == -ETXTBSY;
 
-/* Nothing tells when the writer is done, and one that never is must not keep us scanning. */
-static void retry_after_writer(struct file_table *table, const char *path)
-{
-    uint64_t now = clock_now();
-
-    if (now < table->writer_due)
+    if (has_changed || error_is_passing(error))
+        scan_queue_add_all(table->services->scans);
+    if (has_changed || clock_now() < table->failure_logged + FAILURE_LOG_INTERVAL)
         return;
-
-    bool recurs = table->writer_due && now - table->writer_due < WRITER_RECURS;
-
-    table->writer_delay = recurs ? MIN(2 * table->writer_delay + SECOND, MINUTE) : 0;
-    if (recurs && table->writer_delay < MINUTE)
-        log_message("%s: it is open for writing, and gets no probes until it is closed", path);
-    table->writer_due = now + table->writer_delay;
-    timer_at(&table->writer_retry, table->writer_due);
+    table->failure_logged = clock_now();
+    log_error(error, "pid %d: cannot read a file that it maps: %m%s", pid,
+              error_is_passing(error) ? "; retrying" : "");
 }
 
 static void finish_inspection(struct job *job)
@@ -170,12 +202,8 @@ static void finish_inspection(struct job *job)
     } else if (file) {
         forget(table, file, NULL);
     }
-    if (r == -ETXTBSY)
-        retry_after_writer(table, work->inspection.path);
-    else if (r == -EMFILE || r == -ENFILE)
-        scan_queue_add_all(table->services->scans);
-    else if (r < 0 && r != -ESRCH && r != -ESTALE)
-        log_error(r, "pid %d: cannot open a file that it maps: %m", job->pending.pid);
+    if (r < 0 && r != -ESRCH)
+        note_failure(table, job->pending.pid, r);
     inspection_free(&work->inspection);
     VECTOR_FOREACH (sighting, &waiting)
         file_table_notice(table, sighting);
@@ -212,9 +240,9 @@ void file_table_notice(struct file_table *table, const struct sighting *sighting
 {
     struct file *file = find(table, &sighting->mapping.inode);
 
-    /* One user's limit is not another's. */
-    if (file && file->over_limit && has_room(table, sighting->task.uid)) {
-        forget(table, TAKE(file), "it is being probed for another user");
+    /* One user's limit is not another's, and files may have become idle since. */
+    if (file && file->over_limit && make_room(table, sighting->task.uid)) {
+        forget(table, TAKE(file), "there is room for its probes now");
         scan_queue_add_all(table->services->scans);
     }
     /* A probed file is guarded instead: a chmod or a new link also changes this time. */
@@ -227,18 +255,21 @@ void file_table_notice(struct file_table *table, const struct sighting *sighting
     }
     file->seen = clock_now();
     if (file->probed)
-        probed_file_serve(file->probed, sighting);
+        probed_file_notice(file->probed, sighting);
     else if (file->inspecting)
         sighting_wait(&file->inspecting->waiting, &file->inspecting->job, sighting);
+    else
+        note_plain(table, file);
     if (file->orphaned)
         inspect(table, file, sighting);
 }
 
 bool file_table_is_plain(const struct file_table *table, const struct inode_id *inode)
 {
-    const struct file *file = find(table, inode);
+    __auto_type slot = &table->plain[plain_slot(inode)];
 
-    return file && !file->inspecting && !file->probed && clock_now() - file->seen < PLAIN_TRUSTED;
+    return memcmp(&slot->inode, inode, sizeof(*inode)) == 0 &&
+           clock_now() - slot->seen < PLAIN_TRUSTED;
 }
 
 /* Through its oldest user, which is the likeliest to stay. */
@@ -255,6 +286,7 @@ static void reopen_soon(struct file_table *table, struct file *file)
 static void on_sweep(struct timer *timer)
 {
     struct file_table *table = CONTAINER_OF(timer, struct file_table, sweep);
+    AUTO_VECTOR VECTOR(uid_t) waiting = {};
     uint64_t now = clock_now();
     struct file *file, *next;
 
@@ -266,12 +298,17 @@ static void on_sweep(struct timer *timer)
                 forget(table, file, NULL);
         } else if (probed_file_sweep(file->probed)) {
             file->seen = now;
+            if (file->over_limit)
+                VECTOR_PUSH(&waiting, file->uid);
             if (probed_file_is_orphaned(file->probed))
                 reopen_soon(table, file);
         } else if (now - file->seen > IDLE_TIME || !probed_file_is_worth_keeping(file->probed)) {
             forget(table, file, "its probes were taken out as unused");
         }
     }
+    VECTOR_FOREACH (uid, &waiting)
+        if (make_room(table, *uid))
+            scan_queue_add_all(table->services->scans);
 }
 
 void file_table_sweep_soon(struct file_table *table)
@@ -326,7 +363,6 @@ int file_table_start(struct file_table *table, struct build_set *builds,
         .modified = {on_modified},
         .lease_broken = {on_lease_broken},
         .lease_check = {loop, on_lease_check},
-        .writer_retry = {loop, on_writer_retry},
     };
     if (table->inotify < 0)
         return last_error();
@@ -337,7 +373,7 @@ int file_table_start(struct file_table *table, struct build_set *builds,
 static void take_restored(const struct restored_file *restored, void *context)
 {
     struct file_table *table = context;
-    struct file *file = add_file(table, &restored->facts.inode, 0, restored->facts.uid);
+    struct file *file = add_file(table, &restored->saved.inode, 0, restored->saved.uid);
 
     file->probed = probed_file_restore(table->builds, table->listener, restored);
     begin_guarding(table, file,

@@ -6,6 +6,8 @@
 
 #include "daemon/probes/probed_file.h"
 
+#define PLAIN_FILES 509
+
 struct file {
     struct inode_id inode;
     uint64_t change_time;
@@ -39,15 +41,21 @@ struct file_table {
     struct io_watch modified, lease_broken;
     struct timer lease_check;
 
-    /* For files that could not be probed because they were open for writing. */
-    struct timer writer_retry;
-    uint64_t writer_delay, writer_due;
+    /*
+     * Files that were lately seen to hold no runtime, as the kernel's news of mappings names them.
+     */
+    struct {
+        struct inode_id inode;
+        uint64_t seen;
+    } plain[PLAIN_FILES];
+    uint64_t failure_logged; /* when an inspection's failure last was */
 };
 
 /* SIGIO must be blocked. */
 int file_table_start(struct file_table *table, struct build_set *builds,
                      struct probe_listener *listener);
-/* Takes over the probes that the daemon before saved. Returns whether no event can have been lost.
+/*
+ * Takes over the probes that the daemon before saved. Returns whether no event can have been lost.
  */
 bool file_table_restore(struct file_table *table);
 void file_table_notice(struct file_table *table, const struct sighting *sighting);

@@ -3,20 +3,16 @@
 
 #include "daemon/probes/probed_build.h"
 
-/* A process was seen to map part of a file for execution. */
-struct sighting {
-    struct task_info task;
-    struct mapping_info mapping;
-    uint64_t since; /* when the look at its mappings was asked for */
-};
-
 typedef VECTOR(struct sighting) sighting_list;
 
 /* Embedded in its owner's struct. */
 struct probe_listener {
-    /* The process has loaded the build at `bias`, and its probes have been in since `attached`. */
     void (*build_loaded)(struct probe_listener *listener, const struct sighting *sighting,
-                         struct probed_build *probed, uint64_t bias, uint64_t attached);
+                         struct probed_build *probed, uint64_t bias);
+    /* Each known build that the process had loaded at the time `began` has just been told. */
+    void (*scanned)(struct probe_listener *listener, const struct process_id *id, uint64_t began);
+    /* A file's probes have gone in or out, or could not: for that pid, or if it is 0 for all. */
+    void (*probes_changed)(struct probe_listener *listener, pid_t pid, uint64_t since);
     /* The build has lost its probes, so its processes' names can no longer be kept true. */
     void (*build_retired)(struct probe_listener *listener, const struct probed_build *probed,
                           const char *cause);

@@ -36,42 +36,54 @@ struct probed_build *probed_build_new(struct build_set *set, struct build *build
 {
     struct probed_build *probed = NEW(struct probed_build);
 
-    *probed = (struct probed_build){set, build, xstrdup(path), id, .references = 1};
+    *probed = (struct probed_build){set, NULL, build, xstrdup(path), id, .references = 1};
     HASH_ADD(hh, set->by_id, id, sizeof(probed->id), probed);
-    if (build_is_supported(build) && kernel_set_layout(set->services->kernel, id, build, turn) < 0)
+    if (build_is_supported(build) &&
+        kernel_set_layout(set->services->kernel, id, build, turn) == -E2BIG)
         reason_set(&build->refusal, "the limit of %d probed builds is reached", BUILDS_MAX);
     return probed;
 }
 
 void probed_build_retire(struct probed_build *probed)
 {
-    probed->retired = true;
+    probed->file = NULL;
     kernel_remove_layout(probed->set->services->kernel, probed->id);
 }
 
 void probed_build_unref(struct probed_build *probed)
 {
-    if (--probed->references) {
-        scan_queue_add_sweep(probed->set->services->scans);
+    if (--probed->references)
         return;
-    }
     HASH_DEL(probed->set->by_id, probed);
     build_free(probed->build);
     free(probed->path);
     free(probed);
 }
 
-bool probed_build_bias(const struct probed_build *probed, const struct mapping_info *mapping,
+bool probed_build_bias(const struct probed_build *probed, const struct sighting *sighting,
                        uint64_t *ret)
 {
+    const struct mapping_info *mapping = &sighting->mapping;
     const struct site *site = probed->build->sites.items;
+    uint64_t page = sysconf(_SC_PAGESIZE), offset = mapping->offset * page;
+    uint64_t start = sighting->copy_end ? sighting->copy_start : mapping->start;
+    uint64_t end = sighting->copy_end ?: mapping->end;
 
     *ret = 0;
     if (probed->build->sites.count == 0)
-        return true;
+        return mapping->executable;
+    /* Two segments can share a page of the file. Only code is mapped from the middle of one. */
+    VECTOR_FOREACH (segment, &probed->build->segments) {
+        bool is_code = segment->p_flags & PF_X;
 
-    uint64_t within = site->offset - mapping->offset * sysconf(_SC_PAGESIZE);
-
-    *ret = mapping->start + within - site->address;
-    return within < mapping->end - mapping->start;
+        if (is_code != (bool)mapping->executable ||
+            (!is_code && offset != (segment->p_offset & -page)))
+            continue;
+        *ret = mapping->start - offset + segment->p_offset - segment->p_vaddr;
+        if (offset >= (segment->p_offset & -page) &&
+            offset < segment->p_offset + segment->p_filesz && *ret + site->address >= start &&
+            *ret + site->address < end)
+            return true;
+    }
+    return false;
 }

@@ -10,12 +10,23 @@
 
 struct probed_build {
     struct build_set *set;
+    struct probed_file *file; /* NULL once its probes are out for good, or on their way */
     struct build *build;
     char *path;
     uint32_t id;
     uint32_t references;
-    bool retired; /* its probes are out, or on their way */
     UT_hash_handle hh;
+};
+
+/* A process was seen to map part of a file. */
+struct sighting {
+    struct task_info task;
+    struct mapping_info mapping;
+    /*
+     * If the mapping is not code: the nameless code next to it, which may be a copy of the file's.
+     */
+    uint64_t copy_start, copy_end;
+    uint64_t since; /* when the look at its mappings was asked for */
 };
 
 /* Set `services`, and leave the rest zero. */
@@ -38,9 +49,11 @@ struct probed_build *probed_build_new(struct build_set *set, struct build *build
 void probed_build_retire(struct probed_build *probed);
 void probed_build_unref(struct probed_build *probed);
 
-/*
- * Whether the mapping holds the build's probes, and if so where the file is loaded. True for any
- * mapping if the build has no probes.
- */
-bool probed_build_bias(const struct probed_build *probed, const struct mapping_info *mapping,
+/* Whether the sighting is of the build's code, and if so where the file is loaded. */
+bool probed_build_bias(const struct probed_build *probed, const struct sighting *sighting,
                        uint64_t *ret);
+
+static inline bool build_has_probes(const struct build *build)
+{
+    return build_is_supported(build) && build->sites.count;
+}

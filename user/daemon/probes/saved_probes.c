@@ -6,8 +6,9 @@
 #include "base/fd_store.h"
 
 #define FILE_PREFIX "file-"
-#define FILE_NAME FILE_PREFIX "%x-%x-%llx-%x-%x-%x-%x-%lx-%x"
-#define LINKS_NAME "links-%x-%x"
+#define FILE_NAME FILE_PREFIX "%x-%x-%llx-%x-%x-%llx-%x-%x-%x"
+#define LINKS_PREFIX "links-%x-%x-"
+#define LINKS_SUFFIX "%x-%llx-%x-%lx-%zx"
 
 uint32_t saved_probes_digest(uint32_t digest, const struct build *build)
 {
@@ -21,88 +22,115 @@ uint32_t saved_probes_digest(uint32_t digest, const struct build *build)
     return digest;
 }
 
-void saved_probes_store(struct saved_probes *saved, const struct saved_facts *facts, int fd,
-                        const link_list *links)
+char *saved_probes_store_file(const struct saved_file *file, int fd)
 {
-    if (!fd_store_is_used() || links->count == 0)
-        return;
-    saved->links_name = xprintf(LINKS_NAME, facts->first_id, facts->turn);
-    saved->file_name = xprintf(FILE_NAME, facts->first_id, facts->turn, facts->inode.number,
-                               facts->inode.device, facts->inode.generation, facts->uid,
-                               facts->foreign, facts->attached, facts->digest);
-    /* The file goes last: links without it are let go. */
-    VECTOR_FOREACH (link, links)
-        fd_store_add(saved->links_name, *link);
-    fd_store_add(saved->file_name, fd);
+    if (!fd_store_is_used())
+        return NULL;
+
+    char *name = xprintf(FILE_NAME, file->first_id, file->turn, file->inode.number,
+                         file->inode.device, file->inode.generation, file->inode.instance,
+                         file->uid, file->foreign, file->digest);
+
+    fd_store_add(name, fd);
+    return name;
 }
 
-void saved_probes_remove(struct saved_probes *saved)
+void saved_probes_store_links(struct saved_links *set)
 {
-    if (!saved->file_name)
+    if (!fd_store_is_used())
         return;
-    fd_store_remove(saved->file_name);
-    fd_store_remove(saved->links_name);
-    free(TAKE(saved->file_name));
-    free(TAKE(saved->links_name));
+    set->name = xprintf(LINKS_PREFIX LINKS_SUFFIX, set->first_id, set->turn, set->holder.pid,
+                        set->holder.start_time, set->holder.exec, set->attached, set->links.count);
+    VECTOR_FOREACH (link, &set->links)
+        fd_store_add(set->name, *link);
 }
 
-static bool restore_file(const char *name, struct restored_file *file)
+void saved_probes_remove(char **name)
 {
-    struct inspection *inspection = file->inspection;
-    struct saved_facts *facts = &file->facts;
+    if (*name)
+        fd_store_remove(*name);
+    free(TAKE(*name));
+}
+
+/* Takes all the descriptors of that name out of the store, and closes them. */
+static void let_go(struct kernel *kernel, const char *name, link_list *taken)
+{
+    for (int fd; (fd = fd_store_take(name)) >= 0;)
+        VECTOR_PUSH(taken, fd);
+    fd_store_remove(name);
+    VECTOR_FOREACH (fd, taken)
+        kernel_close_last(kernel, *fd);
+    free(taken->items);
+}
+
+static void restore_sets(struct kernel *kernel, struct restored_file *file)
+{
+    AUTO_FREE char *prefix = xprintf(LINKS_PREFIX, file->saved.first_id, file->saved.turn);
+
+    for (const char *name; (name = fd_store_find(prefix));) {
+        struct saved_links set = {file->saved.first_id, file->saved.turn};
+        size_t count = 0;
+
+        sscanf(name + strlen(prefix), LINKS_SUFFIX, &set.holder.pid, &set.holder.start_time,
+               &set.holder.exec, &set.attached, &count);
+        for (int link; (link = fd_store_take(name)) >= 0;)
+            VECTOR_PUSH(&set.links, link);
+        /* The daemon before may have been killed while it stored them. */
+        if (set.links.count == count)
+            VECTOR_PUSH(&file->sets, set)->name = xstrdup(name);
+        else
+            let_go(kernel, name, &set.links);
+    }
+}
+
+static bool fits(const char *name, struct saved_file *saved, struct inspection *inspection)
+{
     uint32_t digest = 0;
 
-    /* If reading the file hangs, the next daemon is spared. */
-    fd_store_remove(name);
-    if (sscanf(name, FILE_NAME, &facts->first_id, &facts->turn, &facts->inode.number,
-               &facts->inode.device, &facts->inode.generation, &facts->uid, &facts->foreign,
-               &facts->attached, &facts->digest) != 9 ||
+    if (sscanf(name, FILE_NAME, &saved->first_id, &saved->turn, &saved->inode.number,
+               &saved->inode.device, &saved->inode.generation, &saved->inode.instance, &saved->uid,
+               &saved->foreign, &saved->digest) != 9 ||
         inspection_resume(inspection) < 0)
         return false;
     VECTOR_FOREACH (build, &inspection->builds)
         digest = saved_probes_digest(digest, *build);
-    if (digest != facts->digest || inspection->builds.count == 0)
-        return false;
-
-    AUTO_FREE char *links_name = xprintf(LINKS_NAME, facts->first_id, facts->turn);
-
-    for (int link; (link = fd_store_take(links_name)) >= 0;)
-        VECTOR_PUSH(&file->links, link);
-    if (file->links.count == 0)
-        return false;
-    inspection->mapping.inode = facts->inode;
-    inspection->foreign = facts->foreign;
-    file->saved = (struct saved_probes){xstrdup(name), TAKE(links_name)};
-    fd_store_add(name, inspection->fd);
-    return true;
+    inspection->mapping.inode = saved->inode;
+    inspection->foreign = saved->foreign;
+    return digest == saved->digest && inspection->builds.count;
 }
 
 bool saved_probes_restore(const struct services *services,
                           void (*take)(const struct restored_file *file, void *context),
                           void *context)
 {
-    bool inherited = kernel_was_inherited(services->kernel), whole = inherited;
+    bool inherited = kernel_was_inherited(services->kernel), whole = true;
     AUTO_VECTOR VECTOR(int) files = {};
 
-    for (const char *name; inherited && (name = fd_store_find(FILE_PREFIX));) {
+    for (const char *name; (name = fd_store_find(FILE_PREFIX));) {
         int fd = *VECTOR_PUSH(&files, fd_store_take(name));
         CLEANUP(inspection_free)
         struct inspection inspection = {.options = &services->options->kernel,
                                         .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
         struct restored_file file = {.inspection = &inspection};
 
-        if (restore_file(name, &file))
-            take(&file, context);
-        else
+        /* If reading the file hangs, the next daemon is spared. */
+        fd_store_remove(name);
+        if (!inherited || !fits(name, &file.saved, &inspection)) {
             whole = false;
+            continue;
+        }
+        file.name = saved_probes_store_file(&file.saved, fd);
+        restore_sets(services->kernel, &file);
+        take(&file, context);
+        free(file.sets.items);
     }
-    if (fd_store_drop_rest()) {
+    for (const char *name; (name = fd_store_find("")); whole = false)
+        let_go(services->kernel, name, &(link_list){});
+    if (!whole)
         log_message("the probes of the daemon before do not fit this one's options or events; "
                     "attaching afresh");
-        whole = false;
-    }
     /* Only now, since their leases keep writers waiting until the rejected probes are out. */
     VECTOR_FOREACH (fd, &files)
         close(*fd);
-    return whole;
+    return inherited && whole;
 }

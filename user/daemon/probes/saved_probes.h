@@ -8,34 +8,39 @@
 #include "capture/uprobe.h"
 #include "daemon/services.h"
 
-/* What the name of a saved file says. */
-struct saved_facts {
+struct saved_file {
     uint32_t first_id; /* its builds have consecutive ids */
     uint32_t turn;
     struct inode_id inode;
     uint32_t uid, foreign;
-    uint64_t attached;
     uint32_t digest; /* of its builds, as saved_probes_digest() makes it */
 };
 
-/* The names under which one file is in the store. Zero if it is not. */
-struct saved_probes {
-    char *file_name, *links_name;
+/* One set of probes of the file that has the same `first_id` and `turn`. */
+struct saved_links {
+    uint32_t first_id, turn;
+    struct process_id holder;
+    uint64_t attached;
+    link_list links;
+    char *name; /* in the store; NULL if they are not there */
 };
 
 /* Adds a build to a digest, which starts as 0, of all that its events' meaning depends on. */
 uint32_t saved_probes_digest(uint32_t digest, const struct build *build);
-void saved_probes_store(struct saved_probes *saved, const struct saved_facts *facts, int fd,
-                        const link_list *links);
-void saved_probes_remove(struct saved_probes *saved);
+/* Returns its name in the store, or NULL if there is no store. */
+char *saved_probes_store_file(const struct saved_file *file, int fd);
+void saved_probes_store_links(struct saved_links *links);
+/* Takes either kind of name, frees it and clears it. */
+void saved_probes_remove(char **name);
 
-/* A file that the daemon before saved, and that still fits. Its receiver takes what it points to.
+/*
+ * A file that the daemon before saved, and that still fits. Its receiver takes all that it holds.
  */
 struct restored_file {
-    struct saved_facts facts;
-    struct saved_probes saved;
+    struct saved_file saved;
+    char *name;
     struct inspection *inspection;
-    link_list links;
+    VECTOR(struct saved_links) sets; /* the vector itself stays the caller's */
 };
 
 /* Calls `take` for each such file, and lets go of the others. Returns whether none was let go. */

@@ -13,6 +13,7 @@
 struct event_batch {
     uint64_t since;
     struct buffer events; /* each a queued_event */
+    bool closed;
     struct gap gap;
     struct decode_queue *child;
     uint64_t fork_time;
@@ -34,6 +35,7 @@ struct queue_job {
     /* Either it decodes a batch, or it does a rundown. */
     struct event_batch *batch;
     uint64_t cpu_time;
+    int read_error;
     struct rundown rundown;
 };
 
@@ -54,7 +56,8 @@ static struct event_batch *open_batch(struct decode_queue *queue, uint64_t since
 {
     struct event_batch *batch = TAILQ_LAST(&queue->batches, event_batch_list);
 
-    if (!batch || batch->child || batch->gap.until || batch->events.size >= BATCH_SIZE) {
+    if (!batch || batch->closed || batch->child || batch->gap.until ||
+        batch->events.size >= BATCH_SIZE) {
         batch = NEW(struct event_batch);
         batch->since = since;
         TAILQ_INSERT_TAIL(&queue->batches, batch, link);
@@ -66,7 +69,8 @@ static void doubt(struct process *process, uint64_t since, const char *cause)
 {
     VECTOR_FOREACH (runtime, &process->runtimes) {
         snprintf((*runtime)->doubt.text, REASON_SIZE, "%s", cause);
-        loaded_runtime_ask_rundown(*runtime, since);
+        if ((*runtime)->rundown_asked)
+            loaded_runtime_ask_rundown(*runtime, since);
     }
 }
 
@@ -111,6 +115,12 @@ void decode_queue_add_event(struct decode_queue *queue, struct loaded_runtime *r
     count_bytes(queue, (ssize_t)size);
 }
 
+void decode_queue_add_break(struct decode_queue *queue)
+{
+    if (!TAILQ_EMPTY(&queue->batches))
+        TAILQ_LAST(&queue->batches, event_batch_list)->closed = true;
+}
+
 void decode_queue_add_fork(struct decode_queue *parent, struct decode_queue *child, uint64_t time)
 {
     struct event_batch *batch = open_batch(parent, time);
@@ -119,18 +129,6 @@ void decode_queue_add_fork(struct decode_queue *parent, struct decode_queue *chi
     batch->fork_time = time;
     child->awaiting_parent = true;
     process_set_command(child->process, parent->process->command);
-    VECTOR_FOREACH (item, &parent->process->runtimes) {
-        const struct loaded_runtime *runtime = *item;
-        struct loaded_runtime *copy =
-            process_load_runtime(child->process, runtime->probed, runtime->instance.bias);
-
-        copy->rundown_asked = time;
-        copy->doubt = runtime->doubt;
-        copy->note = copy->instance.note = runtime->note;
-        /* What the parent's rundown finds after the fork says nothing of the child. */
-        if (parent->found.count || runtime->rundown_since != NEVER)
-            loaded_runtime_ask_rundown(copy, time);
-    }
 }
 
 /* Applies what a rundown had found by `time`. */
@@ -159,8 +157,9 @@ static void close_batch(struct decode_queue *queue, struct event_batch *batch)
     struct decode_queue *child = batch->child;
 
     if (gap->until && gap->start < gap->end) {
+        /* A rundown can no longer withdraw these names from the time when they came into doubt. */
         struct record record = {.op = RECORD_WITHDRAW,
-                                .time = gap->since,
+                                .time = MIN(gap->since, queue->process->proof.unconfirmed_since),
                                 .start = gap->start,
                                 .size = gap->end - gap->start};
 
@@ -177,6 +176,7 @@ static void close_batch(struct decode_queue *queue, struct event_batch *batch)
             doubt(child->process, batch->fork_time, TOO_FAST);
         }
         child->awaiting_parent = false;
+        queue->context->progressed(child);
         decode_queue_wake(child);
     }
     count_bytes(queue, -(ssize_t)batch->events.size);
@@ -199,6 +199,7 @@ static void end_job(struct queue_job *work)
     record_list_free(&work->sink.records);
     free(work);
     queue->busy = false;
+    queue->context->progressed(queue);
     advance(queue);
 }
 
@@ -219,6 +220,7 @@ static void run_decode(struct job *job)
         instance->target = NULL;
         at += queued_size(&queued->event);
     }
+    work->read_error = target.error;
     work->cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
 }
 
@@ -251,6 +253,10 @@ static void finish_decode(struct job *job)
 
     VECTOR_FOREACH (record, &work->sink.records)
         apply(queue, record);
+    if (error_is_passing(work->read_error)) {
+        process_log(queue->process, "cannot read it: %s", strerror(-work->read_error));
+        doubt(queue->process, work->batch->since, "some of its names could not be read");
+    }
     close_batch(queue, work->batch);
     queue->backlog_time += work->cpu_time;
     if (queue->backlog_time > BACKLOG_TIME_MAX)
@@ -276,7 +282,7 @@ static void finish_rundown(struct job *job)
     queue->found = work->sink.records;
     queue->found_since = job->pending.since;
     work->sink.records = (record_list){};
-    queue->next_rundown = rundown_conclude(&work->rundown, queue->process);
+    rundown_conclude(&work->rundown, queue->process, &queue->found);
     /* All events from before the rundown's end have to be in the queue for the merge. */
     ring_reader_drain(queue->context->ring);
     end_job(work);
@@ -293,7 +299,9 @@ static void submit(struct decode_queue *queue, struct queue_job plan)
     work->queue = queue;
     work->kernel = queue->context->services->kernel;
     work->id = process->id;
-    work->sink.bytes_max = process_make_room(process);
+    /* Most of what a confirming rundown finds is in the table already, and takes no more room. */
+    work->sink.bytes_max =
+        process_make_room(process) + (work->rundown.confirms ? 2 * process->table.bytes : 0);
     queue->busy = true;
     pool_submit(queue->context->services->pool, &work->job);
 }
@@ -311,21 +319,40 @@ static struct event_batch *next_batch(struct decode_queue *queue)
     return batch;
 }
 
+/*
+ * A rundown goes ahead of the events that came after it was asked for, unless it has to rest. One
+ * that confirms always goes ahead of them, since they might move a name that is stale.
+ */
+static bool goes_first(const struct rundown *rundown, const struct event_batch *batch)
+{
+    const struct loaded_runtime *runtime = rundown->runtime;
+
+    if (rundown->confirms && runtime->probed_since)
+        return !batch || batch->since >= runtime->probed_since;
+    if (clock_now() < runtime->next_rundown)
+        return !batch;
+    return !batch || batch->since > (rundown->confirms ? runtime->rundown_asked : rundown->since);
+}
+
 static void advance(struct decode_queue *queue)
 {
     if (queue->busy || queue->awaiting_parent)
         return;
 
     struct event_batch *batch = next_batch(queue);
+
+    if (!batch)
+        process_drop_unmapped(queue->process);
+    process_note_batch_applied(queue->process);
+
     struct rundown rundown = rundown_next(queue->process);
 
-    process_note_batch_applied(queue->process);
-    if (rundown.runtime && clock_now() < queue->next_rundown) {
-        timer_at(&queue->timer, queue->next_rundown);
-        rundown.runtime = NULL;
-    }
-    /* A rundown goes ahead of the events that came after it was asked for. */
-    if (rundown.runtime && !queue->found.count && !(batch && batch->since <= rundown.since)) {
+    if (rundown.runtime && !queue->found.count && goes_first(&rundown, batch)) {
+        if (clock_now() < rundown.runtime->next_rundown) {
+            timer_at(&queue->timer, rundown.runtime->next_rundown);
+            return;
+        }
+        rundown_prepare(&rundown, queue->process);
         submit(queue, (struct queue_job){.job = {run_rundown, finish_rundown, LANE_RUNDOWN,
                                                  .pending = {rundown.since, "listing its code"}},
                                          .rundown = rundown});

@@ -9,10 +9,12 @@
 
 struct decode_queue;
 
-/* What the queues of all processes share. Set the first three members. */
+/* What the queues of all processes share. Set the first four members. */
 struct decode_context {
     const struct services *services;
     struct ring_reader *ring;
+    /* A job has finished, which may have changed what vouches for the process's names. */
+    void (*progressed)(struct decode_queue *queue);
     /* The queue's process has ended and all its work is done. The callee frees both. */
     void (*finished)(struct decode_queue *queue);
     size_t queued_bytes;
@@ -35,13 +37,12 @@ struct decode_queue {
     record_list found;
     size_t found_merged;
     uint64_t found_since;
-    uint64_t next_rundown; /* none starts before this time */
 };
 
 void decode_queue_init(struct decode_queue *queue, struct decode_context *context,
                        struct process *process);
 
-/* These four only queue work; decode_queue_wake() starts it. */
+/* These only queue work; decode_queue_wake() starts it. */
 void decode_queue_add_event(struct decode_queue *queue, struct loaded_runtime *runtime,
                             const struct event *event);
 /* Counts an event that cannot be decoded, and makes a gap of it. */
@@ -49,6 +50,8 @@ void decode_queue_lose_event(struct decode_queue *queue, const struct event *eve
                              const char *cause);
 /* Withdraws the names that the gap puts in doubt, and repairs them where there is a rundown. */
 void decode_queue_add_gap(struct decode_queue *queue, const struct gap *gap, const char *cause);
+/* Keeps the events that came before now apart from those that come later. */
+void decode_queue_add_break(struct decode_queue *queue);
 /* The child gets the parent's table as it was at `time`. */
 void decode_queue_add_fork(struct decode_queue *parent, struct decode_queue *child, uint64_t time);
 

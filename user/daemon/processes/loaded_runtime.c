@@ -6,7 +6,8 @@ struct loaded_runtime *loaded_runtime_new(struct probed_build *probed, uint64_t 
 
     runtime->instance = (struct instance){.build = probed->build, .bias = bias};
     runtime->probed = probed;
-    runtime->rundown_since = NEVER;
+    runtime->seen = clock_now();
+    runtime->rundown_since = runtime->unconfirmed_since = NEVER;
     probed->references++;
     return runtime;
 }
@@ -15,20 +16,37 @@ void loaded_runtime_free(struct loaded_runtime *runtime)
 {
     if (runtime->instance.state)
         runtime->instance.build->runtime->release(&runtime->instance);
+    scan_queue_add_sweep(runtime->probed->set->services->scans);
     probed_build_unref(runtime->probed);
     free(runtime);
+}
+
+struct probed_file *loaded_runtime_file(const struct loaded_runtime *runtime)
+{
+    return build_has_probes(runtime->probed->build) && !runtime->unmapped ? runtime->probed->file
+                                                                          : NULL;
+}
+
+bool loaded_runtime_takes(const struct loaded_runtime *runtime, uint64_t time)
+{
+    if (runtime->probed_since)
+        return time >= runtime->probed_since || !runtime->probed->build->runtime->rundown;
+    /* The probes of a --pid send events as they go in, before the daemon hears that they are. */
+    return !runtime->probed->build->runtime->rundown && !runtime->attached &&
+           !runtime->no_probes.text[0];
 }
 
 bool loaded_runtime_can_run_down(const struct loaded_runtime *runtime)
 {
     const struct build *build = runtime->probed->build;
 
-    return build->runtime->rundown && build_is_supported(build) && !runtime->probed->retired;
+    return build->runtime->rundown && build_is_supported(build) && runtime->probed->file &&
+           !runtime->unmapped;
 }
 
 void loaded_runtime_ask_rundown(struct loaded_runtime *runtime, uint64_t since)
 {
     runtime->rundown_asked = clock_now();
     if (loaded_runtime_can_run_down(runtime))
-        runtime->rundown_since = MIN(runtime->rundown_since, since);
+        runtime->rundown_since = MIN(runtime->rundown_since, MIN(since, runtime->rundown_asked));
 }

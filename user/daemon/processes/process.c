@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#define RUNTIMES_MAX 64
+#define RUNTIMES_MAX 1024
 #define ASSURED_BYTES (4 * MIB)   /* each process may have this much, even past --total-memory */
 #define ASSURED_TOTAL (512 * MIB) /* how far past */
 #define FREED_KEPT 65536          /* or as many as there are live ranges */
@@ -43,7 +43,7 @@ void process_set_note_pid_reuse(struct process_set *set, const struct process_id
 void process_begin(struct process *process, struct process_set *set, const struct process_id *id,
                    uid_t uid)
 {
-    *process = (struct process){set, *id, uid};
+    *process = (struct process){set, *id, uid, .proof = NO_PROOF};
     TAILQ_INSERT_TAIL(&set->all, process, link);
     HASH_ADD(hh, set->running, id.pid, sizeof(id->pid), process);
     set->count++;
@@ -71,11 +71,25 @@ struct loaded_runtime *process_load_runtime(struct process *process, struct prob
                                             uint64_t bias)
 {
     VECTOR_FOREACH (runtime, &process->runtimes)
-        if ((*runtime)->probed == probed && (*runtime)->instance.bias == bias)
+        if ((*runtime)->probed == probed && (*runtime)->instance.bias == bias &&
+            !(*runtime)->unmapped)
             return *runtime;
     if (process->runtimes.count == RUNTIMES_MAX)
         return NULL;
     return *VECTOR_PUSH(&process->runtimes, loaded_runtime_new(probed, bias));
+}
+
+void process_drop_unmapped(struct process *process)
+{
+    size_t kept = 0;
+
+    VECTOR_FOREACH (runtime, &process->runtimes) {
+        if ((*runtime)->unmapped)
+            loaded_runtime_free(*runtime);
+        else
+            process->runtimes.items[kept++] = *runtime;
+    }
+    process->runtimes.count = kept;
 }
 
 void process_set_command(struct process *process, const char command[COMM_SIZE])
@@ -140,6 +154,17 @@ void process_note_batch_applied(struct process *process)
 void process_note_gap(struct process *process, const struct gap *gap)
 {
     NOTIFY(process->set, gap, process, gap);
+}
+
+void process_set_proof(struct process *process, const struct proof *proof)
+{
+    const struct proof *old = &process->proof;
+
+    if (old->unconfirmed_since == proof->unconfirmed_since && old->cpu_time == proof->cpu_time &&
+        old->complete == proof->complete)
+        return;
+    process->proof = *proof;
+    NOTIFY(process->set, proof_changed, process);
 }
 
 void process_inherit(struct process *child, const struct process *parent)

@@ -18,6 +18,7 @@ struct process {
     VECTOR(struct loaded_runtime *) runtimes;
 
     struct table table;
+    struct proof proof;
     uint64_t events, dropped; /* that came, and that were lost */
     uint64_t skipped;         /* pieces of code whose names could not be read */
     uint64_t refused;         /* symbols for which there was no room */
@@ -39,9 +40,10 @@ struct process_observer {
                    const struct process *parent);
     /* Its table or its owner has changed, and no record tells how. */
     void (*changed)(struct process_observer *observer, const struct process *process);
-    /* Its code may have changed unseen. The names in doubt have already been withdrawn. */
+    /* Its code may have changed unseen for a time. Records withdraw the names that are in doubt. */
     void (*gap)(struct process_observer *observer, const struct process *process,
                 const struct gap *gap);
+    void (*proof_changed)(struct process_observer *observer, const struct process *process);
     /* Its table is final, and it is freed after the call. */
     void (*ended)(struct process_observer *observer, const struct process *process);
     /* The pid now names `id`, which need not have a runtime. */
@@ -76,9 +78,11 @@ void process_end(struct process *process, uint64_t time);
 /* Takes an ended process out of the set, and frees what it holds. */
 void process_release(struct process *process);
 
-/* Finds or adds one. NULL if the process has too many. */
+/* Finds or adds one. NULL if the process has too many at once. */
 struct loaded_runtime *process_load_runtime(struct process *process, struct probed_build *probed,
                                             uint64_t bias);
+/* Frees those that are unmapped. No job or queued event may refer to them. */
+void process_drop_unmapped(struct process *process);
 void process_set_command(struct process *process, const char command[COMM_SIZE]);
 void process_set_owner(struct process *process, uid_t uid);
 /* Logs with "pid 4121 (node): " in front. */
@@ -89,6 +93,7 @@ size_t process_make_room(struct process *process);
 void process_apply(struct process *process, const struct record *record);
 void process_note_batch_applied(struct process *process);
 void process_note_gap(struct process *process, const struct gap *gap);
+void process_set_proof(struct process *process, const struct proof *proof);
 void process_inherit(struct process *child, const struct process *parent);
 /* Gives a new process the table that an earlier daemon had for it. */
 void process_restore(struct process *process, const struct table *table);

@@ -6,6 +6,7 @@
 struct tracked {
     struct process process;
     struct decode_queue queue;
+    struct probe_keeper keeper;
     uint32_t drops_seen; /* of the kernel's count for it */
     uint64_t last_event;
 };
@@ -20,33 +21,68 @@ static struct tracked *find(const struct process_tracker *tracker, uint32_t pid)
     return tracked_of(process_set_find(tracker->processes, (pid_t)pid));
 }
 
-struct process *process_tracker_add(struct process_tracker *tracker, const struct process_id *id,
-                                    uid_t uid)
+static struct tracked *find_image(const struct process_tracker *tracker,
+                                  const struct process_id *id)
+{
+    struct tracked *tracked = find(tracker, id->pid);
+
+    return tracked && process_id_equal(&tracked->process.id, id) ? tracked : NULL;
+}
+
+static struct tracked *add(struct process_tracker *tracker, const struct process_id *id, uid_t uid)
 {
     struct tracked *tracked = NEW(struct tracked);
 
     tracked->last_event = id->start_time;
     decode_queue_init(&tracked->queue, &tracker->queues, &tracked->process);
+    probe_keeper_init(&tracked->keeper, &tracked->queue);
     process_begin(&tracked->process, tracker->processes, id, uid);
-    return &tracked->process;
+    return tracked;
+}
+
+void process_tracker_restore(struct process_tracker *tracker, const struct task_info *task,
+                             const struct table *table, const struct earlier_proof *earlier)
+{
+    struct tracked *tracked = add(tracker, &task->process, task->uid);
+
+    process_restore(&tracked->process, table);
+    probe_keeper_note_task(&tracked->keeper, task);
+    probe_keeper_restore(&tracked->keeper, earlier);
+    tracked->last_event = MAX(tracked->last_event, earlier->until);
+}
+
+static void on_queue_progressed(struct decode_queue *queue)
+{
+    struct probe_keeper *keeper = &CONTAINER_OF(queue, struct tracked, queue)->keeper;
+
+    coverage_publish(&keeper->coverage);
+    VECTOR_FOREACH (runtime, &queue->process->runtimes)
+        if ((*runtime)->rundown_failures && !queue->process->ended)
+            timer_at(&keeper->timer, (*runtime)->next_poll);
 }
 
 static void on_queue_finished(struct decode_queue *queue)
 {
-    process_release(queue->process);
-    free(CONTAINER_OF(queue, struct tracked, queue));
+    struct tracked *tracked = CONTAINER_OF(queue, struct tracked, queue);
+
+    coverage_publish(&tracked->keeper.coverage);
+    process_release(&tracked->process);
+    coverage_free(&tracked->keeper.coverage);
+    free(tracked);
 }
 
-/* The kernel had dropped this many of its events, in all, by the time `until`. */
+/*
+ * The kernel had dropped this many of its events, in all, by the time `until`. `watch` may be NULL.
+ */
 static void note_drops(struct process_tracker *tracker, struct tracked *tracked, uint32_t dropped,
-                       uint64_t until)
+                       uint64_t until, const struct watch *watch)
 {
     struct process *process = &tracked->process;
     struct gap gap = {tracked->last_event, until, 0, UINT64_MAX};
     int32_t count = (int32_t)(dropped - tracked->drops_seen);
-    /* A run of drops goes on until an event gets through, but its earlier part is a gap already. */
-    uint64_t told = tracked->drops_seen ? tracker->ring->drained : tracker->journalled.until;
-    struct watch watch;
+    /* Each read of the ring tells of the drops before it, so those are a gap already. */
+    uint64_t told = tracker->ring->drained;
+    struct watch found;
 
     if (count <= 0)
         return;
@@ -54,41 +90,46 @@ static void note_drops(struct process_tracker *tracker, struct tracked *tracked,
         process_log(process, RING_FULL "; raise --ring-size");
     tracked->drops_seen = dropped;
     process->dropped += count;
-    if (kernel_find_watch(tracker->services->kernel, &process->id, &watch) == 0) {
-        if (watch.drop_time < tracker->journalled.until)
+    if (!watch && kernel_find_watch(tracker->services->kernel, &process->id, &found) == 0)
+        watch = &found;
+    if (watch) {
+        if (watch->drop_time < tracked->keeper.coverage.earlier.until)
             return;
-        gap.start = watch.gap_start;
-        gap.end = watch.gap_end;
+        gap.start = watch->gap_start;
+        gap.end = watch->gap_end;
         /* Otherwise the watch already tells of a later run of drops. */
-        if (watch.gap_time <= until)
-            gap.since = watch.gap_time;
+        if (watch->gap_time <= until)
+            gap.since = watch->gap_time;
     }
     gap.since = MAX(gap.since, MIN(told, until));
     decode_queue_add_gap(&tracked->queue, &gap, RING_FULL);
     decode_queue_wake(&tracked->queue);
 }
 
-static void end(struct process_tracker *tracker, struct tracked *tracked, uint64_t time)
+/* `last` is the watch from its exit or exec, or NULL if that event was lost. */
+static void end(struct process_tracker *tracker, struct tracked *tracked, uint64_t time,
+                const struct watch *last)
 {
-    struct kernel *kernel = tracker->services->kernel;
-    struct watch watch;
-
-    if (kernel_find_watch(kernel, &tracked->process.id, &watch) == 0) {
-        note_drops(tracker, tracked, watch.dropped, time);
-        kernel_unwatch(kernel, &tracked->process.id);
-    }
+    if (last)
+        note_drops(tracker, tracked, last->dropped, time, last);
+    else /* the ring was full, so the events before that one may be lost too */
+        process_note_gap(&tracked->process,
+                         &(struct gap){tracked->last_event, time, 0, UINT64_MAX});
+    kernel_unwatch(tracker->services->kernel, &tracked->process.id);
     process_end(&tracked->process, time);
+    probe_keeper_stop(&tracked->keeper);
     decode_queue_wake(&tracked->queue);
 }
 
 /* The pid has come to name `id`. */
 static void end_earlier_holder(struct process_tracker *tracker, const struct process_id *id,
-                               uint64_t time)
+                               uint64_t time, const struct watch *last)
 {
     struct tracked *holder = find(tracker, id->pid);
 
     if (holder && process_id_before(&holder->process.id, id))
-        end(tracker, holder, time);
+        end(tracker, holder, time,
+            last && process_id_equal(&last->process, &holder->process.id) ? last : NULL);
     process_set_note_pid_reuse(tracker->processes, id);
 }
 
@@ -100,6 +141,7 @@ static int compare_ids(const void *a, const void *b)
 void process_tracker_skip(struct process_tracker *tracker, struct already_journalled journalled)
 {
     tracker->journalled = journalled;
+    tracker->ring->drained = MAX(tracker->ring->drained, journalled.until);
     VECTOR_SORT(&tracker->journalled.ended, compare_ids);
 }
 
@@ -133,10 +175,10 @@ static struct tracked *admit(struct process_tracker *tracker, const struct proce
         return NULL;
     }
 
-    struct process *process = process_tracker_add(tracker, id, uid);
+    struct tracked *tracked = add(tracker, id, uid);
 
-    process->dropped = user && id->start_time <= user->time;
-    return tracked_of(process);
+    tracked->process.dropped = user && id->start_time <= user->time;
+    return tracked;
 }
 
 /* NULL if a later holder of the pid is known, or it is not admitted. */
@@ -150,11 +192,10 @@ static struct tracked *find_or_admit(struct process_tracker *tracker, const stru
         return tracked;
     if (tracked && process_id_before(id, &tracked->process.id))
         return NULL;
-    end_earlier_holder(tracker, id, time);
+    end_earlier_holder(tracker, id, time, NULL);
     tracked = admit(tracker, id, uid);
-    if (tracked && kernel_find_task(tracker->services->kernel, (pid_t)id->pid, &task) == 0 &&
-        process_id_equal(&task.process, id))
-        process_set_command(&tracked->process, task.comm);
+    if (tracked && kernel_find_image(tracker->services->kernel, id, &task) == 0)
+        probe_keeper_note_task(&tracked->keeper, &task);
     return tracked;
 }
 
@@ -167,57 +208,59 @@ static void on_code(struct process_tracker *tracker, const struct event *event)
     if (!tracked || !probed)
         return;
 
-    struct loaded_runtime *runtime = process_load_runtime(&tracked->process, probed, event->bias);
+    struct loaded_runtime *runtime =
+        probe_keeper_load(&tracked->keeper, probed, event->bias, event->time);
 
     tracked->process.events++;
     process_set_owner(&tracked->process, event->uid);
-    if (runtime && !runtime->rundown_asked)
-        loaded_runtime_ask_rundown(runtime, event->time);
-    note_drops(tracker, tracked, event->dropped, event->time - 1);
-    if (runtime)
-        decode_queue_add_event(&tracked->queue, runtime, event);
-    else
+    note_drops(tracker, tracked, event->dropped, event->time - 1, NULL);
+    if (!runtime) {
         decode_queue_lose_event(&tracked->queue, event, "it has loaded too many runtimes");
-    tracked->last_event = event->time;
+        scan_queue_add(tracker->services->scans, (pid_t)event->process.pid, event->time);
+    } else if (loaded_runtime_takes(runtime, event->time)) {
+        runtime->seen = MAX(runtime->seen, event->time);
+        decode_queue_add_event(&tracked->queue, runtime, event);
+    }
+    tracked->last_event = MAX(tracked->last_event, event->time);
     decode_queue_wake(&tracked->queue);
 }
 
 static void on_fork(struct process_tracker *tracker, const struct event *event)
 {
-    const struct services *services = tracker->services;
     const struct process_id *parent_id = (const void *)event->payload;
 
-    end_earlier_holder(tracker, &event->process, event->time);
+    end_earlier_holder(tracker, &event->process, event->time, NULL);
     if (!parent_id->pid || find(tracker, event->process.pid))
         return;
 
-    struct tracked *parent = find(tracker, parent_id->pid);
+    struct tracked *parent = find_image(tracker, parent_id);
     struct tracked *child = admit(tracker, &event->process, event->uid);
-    struct watch watch;
 
-    if (!child)
-        return;
-    if (parent && process_id_equal(&parent->process.id, parent_id)) {
-        if (tracker->ring->counters.dropped &&
-            kernel_find_watch(services->kernel, parent_id, &watch) == 0 && watch.dropping &&
-            watch.gap_time <= event->time)
-            note_drops(tracker, parent, watch.dropped, event->time);
+    if (child && parent) {
+        note_drops(tracker, parent, event->dropped, event->time, NULL);
         decode_queue_add_fork(&parent->queue, &child->queue, event->time);
         decode_queue_wake(&parent->queue);
+        probe_keeper_inherit(&child->keeper, &parent->keeper, event->time);
     }
-    /* A probe with a pid filter does not follow a fork. */
-    if (services->options->kernel.pids.count)
-        scan_queue_add(services->scans, (pid_t)event->process.pid, event->time);
 }
 
 static void on_exit_event(struct process_tracker *tracker, const struct event *event)
 {
-    struct tracked *tracked = find(tracker, event->process.pid);
+    struct tracked *tracked = find_image(tracker, &event->process);
 
-    if (tracked && !process_id_before(&event->process, &tracked->process.id))
-        end(tracker, tracked, event->time);
+    if (tracked)
+        end(tracker, tracked, event->time, (const void *)event->payload);
     else
-        kernel_unwatch(tracker->services->kernel, &event->process);
+        end_earlier_holder(tracker, &event->process, event->time, NULL);
+}
+
+static void on_debugger(struct process_tracker *tracker, const struct event *event)
+{
+    struct tracked *tracked = find_image(tracker, &event->process);
+    struct task_info task;
+
+    if (tracked && kernel_find_image(tracker->services->kernel, &event->process, &task) == 0)
+        probe_keeper_note_task(&tracked->keeper, &task);
 }
 
 static void on_event(struct ring_listener *listener, const struct event *event)
@@ -229,20 +272,22 @@ static void on_event(struct ring_listener *listener, const struct event *event)
     else if (event->type == EVENT_FORK)
         on_fork(tracker, event);
     else if (event->type == EVENT_EXEC)
-        end_earlier_holder(tracker, &event->process, event->time);
-    else
+        end_earlier_holder(tracker, &event->process, event->time, (const void *)event->payload);
+    else if (event->type == EVENT_EXIT)
         on_exit_event(tracker, event);
+    else
+        on_debugger(tracker, event);
 }
 
 static void on_dropped(struct ring_listener *listener, const struct watch *watch, uint64_t listed)
 {
     struct process_tracker *tracker = CONTAINER_OF(listener, struct process_tracker, ring_listener);
-    struct tracked *tracked = find(tracker, watch->process.pid);
+    struct tracked *tracked = find_image(tracker, &watch->process);
 
-    if (tracked && process_id_equal(&tracked->process.id, &watch->process))
-        note_drops(tracker, tracked, watch->dropped, listed);
+    if (tracked)
+        note_drops(tracker, tracked, watch->dropped, listed, watch);
     else
-        scan_queue_add(tracker->services->scans, (pid_t)watch->process.pid, listed);
+        scan_queue_add(tracker->services->scans, (pid_t)watch->process.pid, tracker->ring->drained);
 }
 
 static struct process_tracker *tracker_of(struct probe_listener *listener)
@@ -251,7 +296,7 @@ static struct process_tracker *tracker_of(struct probe_listener *listener)
 }
 
 static void on_build_loaded(struct probe_listener *listener, const struct sighting *sighting,
-                            struct probed_build *probed, uint64_t bias, uint64_t attached)
+                            struct probed_build *probed, uint64_t bias)
 {
     struct process_tracker *tracker = tracker_of(listener);
     struct kernel *kernel = tracker->services->kernel;
@@ -260,29 +305,56 @@ static void on_build_loaded(struct probe_listener *listener, const struct sighti
 
     /* The last events of an earlier holder of the pid come first. */
     ring_reader_drain(tracker->ring);
-    if (kernel_watch(kernel, &task->process) < 0)
-        return;
 
-    struct tracked *tracked = find_or_admit(tracker, &task->process, task->uid, clock_now());
-    struct process *process = tracked ? &tracked->process : NULL;
-    struct loaded_runtime *runtime = process ? process_load_runtime(process, probed, bias) : NULL;
+    int r = kernel_watch(kernel, &task->process);
+
+    if (error_is_passing(r)) {
+        log_error(r, "pid %u: cannot follow it: %m; retrying", task->process.pid);
+        scan_queue_add_all(tracker->services->scans);
+    }
+
+    struct tracked *tracked =
+        r < 0 ? NULL : find_or_admit(tracker, &task->process, task->uid, clock_now());
+    struct loaded_runtime *runtime =
+        tracked ? probe_keeper_load(&tracked->keeper, probed, bias, sighting->since) : NULL;
 
     if (!runtime)
         return;
-    process_set_command(process, task->comm);
-    if (runtime->rundown_asked <= attached)
-        loaded_runtime_ask_rundown(runtime, sighting->since);
-    if (kernel_find_watch(kernel, &process->id, &watch) == 0 &&
-        ((watch.dropping && !process->events) || watch.drop_time < tracker->journalled.until))
-        note_drops(tracker, tracked, watch.dropped, clock_now());
-    if (build_is_supported(probed->build) && !probed->build->runtime->rundown) {
-        if (process->id.start_time < attached)
-            reason_set(&runtime->doubt,
-                       "it is older than its probes, and keeps no list of its code");
-        else if (process->dropped && !runtime->doubt.text[0])
-            reason_set(&runtime->doubt, "some of its events were lost");
+    runtime->seen = clock_now();
+    if (sighting->copy_end) {
+        probe_keeper_give_up(&tracked->keeper, runtime,
+                             "it has moved its runtime's code out of its file");
+        probe_keeper_update(&tracked->keeper, sighting->since);
     }
-    decode_queue_wake(&tracked->queue);
+    if (kernel_find_watch(kernel, &task->process, &watch) == 0)
+        note_drops(tracker, tracked, watch.dropped, clock_now(), &watch);
+}
+
+static void on_scanned(struct probe_listener *listener, const struct process_id *id, uint64_t began)
+{
+    struct process_tracker *tracker = tracker_of(listener);
+
+    if (!find_image(tracker, id))
+        return;
+    /* The last events of a runtime that was unloaded come first. */
+    ring_reader_drain(tracker->ring);
+
+    struct tracked *tracked = find_image(tracker, id);
+
+    if (tracked)
+        probe_keeper_unload(&tracked->keeper, began);
+}
+
+static void on_probes_changed(struct probe_listener *listener, pid_t pid, uint64_t since)
+{
+    struct process_tracker *tracker = tracker_of(listener);
+    struct process *process;
+
+    TAILQ_FOREACH (process, &tracker->processes->all, link) {
+        if (process->ended || (pid && process->id.pid != (uint32_t)pid))
+            continue;
+        probe_keeper_follow(&tracked_of(process)->keeper, since);
+    }
 }
 
 static bool is_user_of(const struct process *process, const struct probed_build *probed)
@@ -305,7 +377,10 @@ static void on_build_retired(struct probe_listener *listener, const struct probe
         struct decode_queue *queue = &tracked_of(process)->queue;
 
         if (is_user_of(process, probed) && build_is_supported(probed->build)) {
-            decode_queue_add_gap(queue, &(struct gap){now, now, 0, UINT64_MAX}, cause);
+            decode_queue_add_gap(
+                queue,
+                &(struct gap){MIN(now, process->proof.unconfirmed_since), now, 0, UINT64_MAX},
+                cause);
             decode_queue_wake(queue);
         }
     }
@@ -317,6 +392,7 @@ static void on_tasks_listed(struct probe_listener *listener, const task_list *ta
 {
     struct process_tracker *tracker = tracker_of(listener);
     struct process *process;
+    struct task_info now;
 
     ring_reader_drain(tracker->ring);
     TAILQ_FOREACH (process, &tracker->processes->all, link) {
@@ -326,15 +402,18 @@ static void on_tasks_listed(struct probe_listener *listener, const task_list *ta
         if (process->ended)
             continue;
         if (task && process_id_equal(&task->process, &process->id)) {
-            process_set_command(process, task->comm);
-            if (tracked_of(process)->last_event < listed)
+            probe_keeper_note_task(&tracked_of(process)->keeper, task);
+            if (tracked_of(process)->last_event < listed && task->tid)
                 process_set_owner(process, task->uid);
-        } else if (!kernel_is_current(tracker->services->kernel, &process->id)) {
+        } else if (kernel_find_image(tracker->services->kernel, &process->id, &now) == -ESRCH) {
             ring_reader_drain(tracker->ring);
             if (!process->ended)
-                end(tracker, tracked_of(process), clock_now());
+                end(tracker, tracked_of(process), clock_now(), NULL);
         }
     }
+    /* The kernel does not report the exec of a process that it was not watching. */
+    VECTOR_FOREACH (task, tasks)
+        process_set_note_pid_reuse(tracker->processes, &task->process);
 }
 
 static pid_t find_oldest_user(struct probe_listener *listener, const struct probed_build *probed)
@@ -353,8 +432,33 @@ static void find_oldest(struct watermark_source *source, enum watermark_level le
     struct process_tracker *tracker = CONTAINER_OF(source, struct process_tracker, source);
     struct process *process;
 
+    TAILQ_FOREACH (process, &tracker->processes->all, link) {
+        const struct tracked *tracked = tracked_of(process);
+
+        decode_queue_find_oldest(&tracked->queue, oldest);
+        pending_take_older(oldest, &(struct pending){tracked->keeper.asked, "checking its probes",
+                                                     (pid_t)process->id.pid, process->uid});
+    }
+}
+
+void process_tracker_check_all(struct process_tracker *tracker, uint64_t since)
+{
+    struct process *process;
+
     TAILQ_FOREACH (process, &tracker->processes->all, link)
-        decode_queue_find_oldest(&tracked_of(process)->queue, oldest);
+        probe_keeper_ask(&tracked_of(process)->keeper, since);
+}
+
+const struct process *process_tracker_refresh(struct process_tracker *tracker, pid_t pid)
+{
+    struct tracked *tracked = find(tracker, pid);
+    struct task_info task;
+
+    if (!tracked)
+        return NULL;
+    if (kernel_find_image(tracker->services->kernel, &tracked->process.id, &task) == 0 && task.tid)
+        process_set_owner(&tracked->process, task.uid);
+    return &tracked->process;
 }
 
 void process_tracker_init(struct process_tracker *tracker, struct process_set *processes,
@@ -365,9 +469,10 @@ void process_tracker_init(struct process_tracker *tracker, struct process_set *p
         .processes = processes,
         .builds = builds,
         .ring = ring,
-        .queues = {builds->services, ring, on_queue_finished},
+        .queues = {builds->services, ring, on_queue_progressed, on_queue_finished},
         .ring_listener = {on_event, on_dropped},
-        .probe_listener = {on_build_loaded, on_build_retired, on_tasks_listed, find_oldest_user},
+        .probe_listener = {on_build_loaded, on_scanned, on_probes_changed, on_build_retired,
+                           on_tasks_listed, find_oldest_user},
         .source = {find_oldest},
     };
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/probes/probe_listener.h"
-#include "daemon/processes/decode_queue.h"
+#include "daemon/processes/probe_keeper.h"
 
 /* What the daemon before has journalled, and an inherited ring may tell again. */
 struct already_journalled {
@@ -44,7 +44,13 @@ void process_tracker_init(struct process_tracker *tracker, struct process_set *p
                           const struct build_set *builds, struct ring_reader *ring);
 /* Takes `journalled.ended`. */
 void process_tracker_skip(struct process_tracker *tracker, struct already_journalled journalled);
-/* Starts on a process, whose pid must have no other running holder. */
-struct process *process_tracker_add(struct process_tracker *tracker, const struct process_id *id,
-                                    uid_t uid);
+/*
+ * Takes on a process with the table that an earlier daemon had. Its pid must have no other holder.
+ */
+void process_tracker_restore(struct process_tracker *tracker, const struct task_info *task,
+                             const struct table *table, const struct earlier_proof *earlier);
+/* Has each process's probes checked, and each that has none polled. */
+void process_tracker_check_all(struct process_tracker *tracker, uint64_t since);
+/* The running process of a pid, with its owner as it is now; or NULL. */
+const struct process *process_tracker_refresh(struct process_tracker *tracker, pid_t pid);
 struct event_totals process_tracker_totals(const struct process_tracker *tracker);

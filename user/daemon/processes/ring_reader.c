@@ -13,6 +13,10 @@ static void release_journalled(struct ring_reader *reader)
     uint64_t journalled = reader->services->watermark->journalled;
     size_t done = VECTOR_PARTITION(progress, &reader->held, progress->time <= journalled);
 
+    if (reader->released_early && reader->released_early <= journalled) {
+        kernel_set_unjournalled(reader->services->kernel, 0);
+        reader->released_early = 0;
+    }
     if (done == 0)
         return;
     ring_release(reader->ring, reader->held.items[done - 1].position);
@@ -21,14 +25,19 @@ static void release_journalled(struct ring_reader *reader)
             reader->held.count * sizeof(*reader->held.items));
 }
 
-/* Room for new events comes before keeping old ones. */
+/* Room for new events comes before keeping old ones. A note tells the next daemon of that. */
 static void release_excess(struct ring_reader *reader)
 {
     struct ring *ring = reader->ring;
     uint64_t room = fd_store_is_used() ? ring->size / 2 : 0;
 
-    if (ring_end(ring) - ring_released(ring) >= room)
-        ring_release(ring, ring->position);
+    if (ring_end(ring) - ring_released(ring) < room || ring->position == ring_released(ring))
+        return;
+    if (room && !reader->released_early)
+        kernel_set_unjournalled(reader->services->kernel,
+                                reader->services->watermark->journalled ?: 1);
+    reader->released_early = room ? clock_now() : 0;
+    ring_release(ring, ring->position);
 }
 
 static void note_progress(struct ring_reader *reader)
@@ -37,11 +46,11 @@ static void note_progress(struct ring_reader *reader)
     uint64_t held = ring->position - ring_released(ring);
     size_t count = reader->held.count;
 
-    if (held == 0) {
+    if (held == 0)
         reader->held.count = 0;
+    if (held == 0 && !reader->released_early)
         return;
-    }
-    if (count == 0 || reader->held.items[count - 1].position != ring->position)
+    if (held && (count == 0 || reader->held.items[count - 1].position != ring->position))
         VECTOR_PUSH(&reader->held, (struct ring_progress){clock_now(), ring->position});
     watermark_hurry(reader->services->watermark, held > ring->size / 16);
 }
@@ -105,7 +114,7 @@ static bool on_readable(struct batch_watch *watch)
 
     ring_reader_drain(reader);
     /* The kernel wakes us only when all that it sent has been released. */
-    return reader->ring->position != before || reader->held.count;
+    return reader->ring->position != before || reader->held.count || reader->released_early;
 }
 
 /* An event that is still in the ring is pending too, so the ring is read first. */
@@ -127,6 +136,8 @@ int ring_reader_start(struct ring_reader *reader, const struct services *service
         .ring = kernel_ring(services->kernel),
         .watch = {on_readable, POLL_INTERVAL},
         .source = {find_oldest},
+        /* An earlier daemon's note holds until this one has journalled what follows from it. */
+        .released_early = kernel_unjournalled(services->kernel) ? clock_now() : 0,
     };
     return batch_watch_start(&reader->watch, services->loop, reader->ring->fd);
 }

@@ -28,11 +28,13 @@ struct ring_reader {
     struct watermark_source source;
     uint64_t drained;                  /* all events and drops from before this are told */
     VECTOR(struct ring_progress) held; /* what is read and not yet released, oldest first */
-    struct shared counters;            /* the kernel's, as of the last drain */
+    uint64_t released_early; /* when it last gave up events that were not journalled; or 0 */
+    struct shared counters;  /* the kernel's, as of the last drain */
 };
 
 int ring_reader_start(struct ring_reader *reader, const struct services *services,
                       struct ring_listener *listener);
-/* Reads all that was sent before the call, unless a sender is preempted in the middle of an event.
+/*
+ * Reads all that was sent before the call, unless a sender is preempted in the middle of an event.
  */
 void ring_reader_drain(struct ring_reader *reader);

@@ -1,9 +1,15 @@
 #include "daemon/processes/rundown.h"
 
-#define TRIES 3
+#include "base/text.h"
+
+#define QUICK_TRIES 3 /* for which `sync` waits */
 #define RETRY_STEP (100 * MILLISECOND)
+#define REPEAT_DELAY (50 * MILLISECOND)
 #define REST 4 /* times its duration, so that repairs cannot crowd out decoding */
 #define REST_MAX (10 * SECOND)
+#define POLL_REST 150 /* times its CPU time, which keeps polling under 1% of a core */
+#define POLL_INTERVAL_MIN (250 * MILLISECOND)
+#define FAILED_INTERVAL_MAX (10 * MINUTE)
 
 struct rundown rundown_next(struct process *process)
 {
@@ -15,56 +21,169 @@ struct rundown rundown_next(struct process *process)
         if (process->ended || !loaded_runtime_can_run_down(runtime))
             runtime->rundown_since = NEVER;
         if (runtime->rundown_since < next.since)
-            next = (struct rundown){runtime, runtime->rundown_since, runtime->half_done};
+            next = (struct rundown){runtime, runtime->rundown_since,
+                                    runtime->unconfirmed_since != NEVER};
     }
     return next;
 }
 
-void rundown_run(struct rundown *rundown, struct target *target, struct sink *sink)
-{
-    struct instance *instance = &rundown->runtime->instance;
-
-    instance->target = target;
-    sink->flags = RECORD_RUNDOWN;
-    sink_stamp(sink);
-    if (rundown->began) {
-        instance->build->runtime->rundown_interpreted(instance, sink);
-    } else {
-        rundown->began = sink->time;
-        rundown->result = instance->build->runtime->rundown(instance, sink);
-    }
-    rundown->result = target->error ?: rundown->result;
-    sink->refused += sink_is_full(sink);
-    instance->target = NULL;
-    record_list_sort(&sink->records);
-}
-
-uint64_t rundown_conclude(const struct rundown *rundown, struct process *process)
+void rundown_prepare(struct rundown *rundown, const struct process *process)
 {
     struct loaded_runtime *runtime = rundown->runtime;
+
+    if (rundown->confirms)
+        runtime->half_done = 0;
+    rundown->began = runtime->half_done;
+    VECTOR_FOREACH (other, &process->runtimes)
+        if (rundown->confirms && *other != runtime && loaded_runtime_can_run_down(*other) &&
+            (*other)->probed->build->runtime == runtime->probed->build->runtime)
+            VECTOR_PUSH(&rundown->others, *other);
+}
+
+static int list_code(struct instance *instance, bool compiled, bool interpreted,
+                     struct target *target, struct sink *sink)
+{
+    const struct runtime *ops = instance->build->runtime;
+    int r = 0;
+
+    instance->target = target;
+    sink_stamp(sink);
+    if (compiled)
+        r = ops->rundown(instance, sink);
+    if (r == 0 && interpreted && ops->rundown_interpreted)
+        ops->rundown_interpreted(instance, sink);
+    instance->target = NULL;
+    return target->error ?: r;
+}
+
+void rundown_run(struct rundown *rundown, struct target *target, struct sink *sink)
+{
+    uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    bool second_part = rundown->began;
+
+    sink->flags = RECORD_RUNDOWN;
+    rundown->began = rundown->began ?: clock_now();
+    rundown->result = list_code(&rundown->runtime->instance, !second_part,
+                                second_part || rundown->confirms, target, sink);
+    VECTOR_FOREACH (other, &rundown->others)
+        rundown->others_failed |= list_code(&(*other)->instance, true, true, target, sink) < 0;
+    sink->refused += sink_is_full(sink);
+    record_list_sort(&sink->records);
+    rundown->cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static struct record withdrawal(uint64_t time, uint64_t start, uint64_t size)
+{
+    return (struct record){time, start, size, .op = RECORD_WITHDRAW};
+}
+
+static void withdraw_unconfirmed(const struct rundown *rundown, struct process *process,
+                                 const record_list *found)
+{
+    const struct loaded_runtime *runtime = rundown->runtime;
+    const char *name = runtime->probed->build->runtime->name;
+    CLEANUP(record_list_free) record_list stale = {}, fresh = {};
+    AUTO_VECTOR address_list confirmed = {};
+
+    VECTOR_FOREACH (record, found) {
+        const struct range *old = table_next(&process->table, record->start);
+        bool overlaps = old && old->start < record_end(record);
+
+        if (record->op != RECORD_LOAD)
+            continue;
+        if (overlaps && old->start == record->start && old->size == record->size &&
+            !(old->flags & RECORD_FREED) && symbol_same_name(old->symbol, record->symbol))
+            VECTOR_PUSH(&confirmed, old->start);
+        /* It came at some unknown time, so the journal must not infer that it was there before. */
+        else if (overlaps || runtime->was_polled)
+            VECTOR_PUSH(&fresh, withdrawal(MIN(record->time, runtime->probed_since ?: NEVER) - 1,
+                                           record->start, record->size));
+    }
+    VECTOR_SORT(&confirmed, compare_addresses);
+    TABLE_FOREACH (range, &process->table)
+        if (!(range->flags & RECORD_FREED) && text_equal(range->symbol->class->runtime, name) &&
+            !VECTOR_SEARCH(&confirmed, &range->start, compare_addresses))
+            VECTOR_PUSH(&stale, withdrawal(MAX(range->time, runtime->unconfirmed_since),
+                                           range->start, range->size));
+    VECTOR_FOREACH (record, &stale)
+        process_apply(process, record);
+    VECTOR_FOREACH (record, &fresh)
+        process_apply(process, record);
+}
+
+static void confirm(struct rundown *rundown, struct process *process, const record_list *found)
+{
+    struct loaded_runtime *runtime = rundown->runtime;
+    uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+
+    withdraw_unconfirmed(rundown, process, found);
+    runtime->was_polled = !runtime->probed_since || runtime->probed_since > rundown->began;
+    runtime->unconfirmed_since = runtime->was_polled ? rundown->began : NEVER;
+    rundown->cpu_time += clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+}
+
+static void note_failure(const struct rundown *rundown, struct process *process)
+{
+    struct loaded_runtime *runtime = rundown->runtime;
+    unsigned failures = runtime->rundown_failures;
     uint64_t now = clock_now();
     int r = rundown->result;
 
+    reason_set(&runtime->doubt, "the code from before the probes cannot be listed: %s",
+               r == -EAGAIN ? "it keeps changing" : strerror(-r));
+    /* A library that is mapped but not yet relocated reads as nonsense. */
+    if (failures < QUICK_TRIES && r != -ETIMEDOUT) {
+        runtime->rundown_since = MIN(runtime->rundown_since, rundown->since);
+        runtime->next_rundown = now + failures * RETRY_STEP;
+    } else {
+        runtime->next_poll = MAX(runtime->next_poll,
+                                 now + MIN(RETRY_STEP << MIN(failures, 16), FAILED_INTERVAL_MAX));
+    }
+    if (failures == (r == -ETIMEDOUT || error_is_passing(r) ? 1 : QUICK_TRIES))
+        process_log(process, "%s; retrying", runtime->doubt.text);
+}
+
+void rundown_conclude(struct rundown *rundown, struct process *process, const record_list *found)
+{
+    struct loaded_runtime *runtime = rundown->runtime;
+    int r = rundown->result;
+
+    VECTOR_FOREACH (other, &rundown->others)
+        if (rundown->others_failed)
+            loaded_runtime_ask_rundown(*other, rundown->since);
+    free(rundown->others.items);
     /* The map is written before the second part runs. */
-    if (r == 0 && !runtime->half_done && runtime->probed->build->runtime->rundown_interpreted) {
+    if (r == 0 && !rundown->confirms && !runtime->half_done &&
+        runtime->probed->build->runtime->rundown_interpreted) {
         runtime->half_done = rundown->began;
-        return 0;
+        return;
     }
     runtime->half_done = 0;
-    runtime->rundown_failures = r < 0 ? runtime->rundown_failures + 1 : 0;
-    if (runtime->rundown_asked <= rundown->began)
+    runtime->rundown_failures = r < 0 && r != -ESRCH ? runtime->rundown_failures + 1 : 0;
+    /* What a failed rundown did not find may still be there, but names cannot wait for ever. */
+    if (rundown->confirms && r != -ESRCH &&
+        (r == 0 || r == -EAGAIN || r == -ETIMEDOUT || runtime->rundown_failures >= QUICK_TRIES))
+        confirm(rundown, process, found);
+
+    uint64_t now = clock_now();
+
+    runtime->next_rundown = now + MIN(REST * (now - rundown->began), REST_MAX);
+    runtime->next_poll = now + MAX(POLL_REST * rundown->cpu_time, POLL_INTERVAL_MIN);
+    if (r == 0 && runtime->repeats_rundown) {
+        runtime->repeats_rundown = false;
+        runtime->next_rundown = now + REPEAT_DELAY;
+    } else if (runtime->rundown_asked <= rundown->began) {
         runtime->rundown_since = NEVER;
-    if (r == 0 && runtime->rundown_since == NEVER) {
-        runtime->doubt.text[0] = '\0';
-    } else if (r < 0 && r != -ESRCH) {
-        reason_set(&runtime->doubt, "the code from before the probes cannot be listed: %s",
-                   r == -EAGAIN ? "it keeps changing" : strerror(-r));
-        /* A library that is mapped but not yet relocated reads as nonsense. */
-        if (runtime->rundown_failures < TRIES && r != -ETIMEDOUT) {
-            runtime->rundown_since = rundown->since;
-            return now + runtime->rundown_failures * RETRY_STEP;
-        }
-        process_log(process, "%s", runtime->doubt.text);
+    } else if (r == 0) {
+        runtime->rundown_since = MAX(runtime->rundown_since, rundown->began);
     }
-    return now + MIN(REST * (now - rundown->began), REST_MAX);
+    if (runtime->rundown_failures)
+        note_failure(rundown, process);
+    else if (r == 0 && runtime->rundown_since == NEVER)
+        runtime->doubt.text[0] = '\0';
 }

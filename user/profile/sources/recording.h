@@ -5,7 +5,8 @@
 #include "formats/perf_record.h"
 #include "profile/sample_stream.h"
 
-/* In an injected recording, a cut stack's chain ends in this address, at which nothing is mapped.
+/*
+ * In an injected recording, a cut stack's chain ends in this address, at which nothing is mapped.
  */
 #define CUT_ADDRESS 8192
 

@@ -1,4 +1,5 @@
-/* Where the time of one profile, or of two, went. Tables, folded stacks and flame graphs show it.
+/*
+ * Where the time of one profile, or of two, went. Tables, folded stacks and flame graphs show it.
  */
 #pragma once
 

@@ -13,7 +13,8 @@
 _Static_assert(sizeof(struct cpython_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");
 _Static_assert(sizeof(struct cpython_copy) <= EVENT_PAYLOAD_MAX, "a copy must fit an event");
 
-/* The name and code size of each micro-op, by opcode. It is build->data: NULL if that is stripped.
+/*
+ * The name and code size of each micro-op, by opcode. It is build->data: NULL if that is stripped.
  */
 struct stencils {
     size_t count;

@@ -7,6 +7,7 @@ const struct runtime cpython_runtime = {
     .name = "cpython",
     .bpf_object = cpython_bpf__elf_bytes,
     .inspect = cpython_inspect,
+    .starts_without_code = true,
     .decode = cpython_decode,
     .rundown = cpython_rundown,
     .release = cpython_forget_stubs,

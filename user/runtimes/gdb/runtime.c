@@ -182,6 +182,7 @@ const struct runtime gdb_runtime = {
     .yields = true,
     .bpf_object = gdb_bpf__elf_bytes,
     .inspect = inspect,
+    .starts_without_code = true,
     .decode = decode,
     .rundown = rundown,
     .release = release,

@@ -60,8 +60,10 @@ static uint64_t word_at(const uint64_t *object, uint16_t offset)
     return offset < OBJECT_WORDS_MAX * V8_WORD ? object[offset / V8_WORD] : 0;
 }
 
-/* Gives the scanner each stretch of resident memory, up to the end of its V8 page. Reading the rest
- * would bring it in, and V8 reserves far more than it uses. */
+/*
+ * Gives the scanner each stretch of resident memory, up to the end of its V8 page. Reading the rest
+ * would bring it in, and V8 reserves far more than it uses.
+ */
 static int scan_mapping(struct walk *walk, const struct mapping *mapping, scanner *scan)
 {
     const uint64_t page_size = getpagesize();

@@ -1,4 +1,5 @@
-/* Lists the code that a running process has now: first its WebAssembly, then what is on its heaps.
+/*
+ * Lists the code that a running process has now: first its WebAssembly, then what is on its heaps.
  */
 #include "runtimes/v8/v8.h"
 

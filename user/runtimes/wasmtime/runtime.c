@@ -115,6 +115,7 @@ const struct runtime wasmtime_runtime = {
     .name = "wasmtime",
     .bpf_object = wasmtime_bpf__elf_bytes,
     .inspect = inspect,
+    .starts_without_code = true,
     .decode = decode,
     .rundown = rundown,
 };

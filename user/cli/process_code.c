@@ -1,27 +1,26 @@
-#include "cli/source.h"
+#include "cli/process_code.h"
 
 #include <fcntl.h>
-#include <signal.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/client.h"
 
-const char *source_state_directory;
+const char *process_code_directory;
 
-const char *source_journal(void)
+const char *process_code_sync_journal(void)
 {
     AUTO(json_decref) json_t *status = NULL;
 
     if (client_daemon_is_running() && client_status(&status) == 0) {
         const char *used = text_of(json_object_get(status, "journal"), "state_directory");
 
-        source_state_directory = source_state_directory ?: xstrdup(used);
+        process_code_directory = process_code_directory ?: xstrdup(used);
         if (client_sync(MINUTE) < 0)
             log_message("going on with the journal as it is");
     }
-    return source_state_directory ?: STATE_DIRECTORY;
+    return process_code_directory ?: STATE_DIRECTORY;
 }
 
 static bool is_pid(pid_t pid, const void *context)
@@ -73,10 +72,10 @@ static int find_at(struct journal_reader *journal, pid_t pid, const struct momen
     return 0;
 }
 
-struct process_history *source_life(pid_t pid, const struct moment *at, bool whole,
-                                    struct journal_reader *journal)
+struct process_history *process_code_history(pid_t pid, const struct moment *at, bool whole,
+                                             struct journal_reader *journal)
 {
-    const char *directory = source_journal();
+    const char *directory = process_code_sync_journal();
     struct process_history *history = NULL;
     struct reason reason;
     int r = journal_reader_open(directory, journal, &reason);
@@ -107,11 +106,11 @@ static bool has_gone(pid_t pid)
            (strstr(status.data, "\nState:\tZ") && strstr(status.data, "\nThreads:\t1\n"));
 }
 
-int source_load(pid_t pid, const struct moment *at, struct table *table)
+int process_code_load(pid_t pid, const struct moment *at, struct table *table)
 {
     if (at->time || has_gone(pid)) {
         CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
-        const struct process_history *history = source_life(pid, at, false, &journal);
+        const struct process_history *history = process_code_history(pid, at, false, &journal);
 
         if (history)
             *table = at->time ? history_table(history) : table_copy(&history->latest);
@@ -122,7 +121,11 @@ int source_load(pid_t pid, const struct moment *at, struct table *table)
 
     if (r != -ESRCH)
         return r;
-    if (kill(pid, 0) < 0 && errno == EPERM)
-        return log_error(r, "pid %d is another user's; run this as that user, or with sudo", pid);
+
+    AUTO_FREE char *path = xprintf("/proc/%d/maps", pid);
+    AUTO_CLOSE int maps = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (maps < 0 && errno == EACCES)
+        return log_error(r, "pid %d is another user's, or is privileged; run this with sudo", pid);
     return log_error(r, "pid %d: jitsymd knows no runtime in it; see jitsym doctor %d", pid, pid);
 }

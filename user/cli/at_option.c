@@ -1,4 +1,4 @@
-#include "cli/moment.h"
+#include "cli/at_option.h"
 
 #include <ctype.h>
 

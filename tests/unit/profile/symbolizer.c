@@ -1,0 +1,57 @@
+#include "profile/symbolizer.h"
+
+#include "profile/views/folded.h"
+#include "runtimes/runtime.h"
+#include "tests/unit/unit.h"
+
+#define OUTER 0x1000
+#define CALLER 0x2000
+#define UNNAMED 0x3000
+
+static void expand_into_three(struct expansion *expansion)
+{
+    VECTOR_PUSH(expansion->frames,
+                (struct frame){FRAME_INLINED, .code = *expansion->code, .function = "inner"});
+    VECTOR_PUSH(expansion->frames,
+                (struct frame){FRAME_INLINED, .code = *expansion->code, .function = "mid;dle"});
+    VECTOR_PUSH(expansion->frames, (struct frame){FRAME_JIT, .code = *expansion->code});
+}
+
+TEST(a_runtime_expands_one_frame_into_several_and_a_view_shows_them_in_call_order)
+{
+    static const struct runtime inlining = {"inlining", .symbolize = expand_into_three};
+    const struct physical_frame stack[] = {{OUTER + 4, &inlining}, {UNNAMED}, {CALLER + 4}};
+    CLEANUP(address_spaces_free) struct address_spaces spaces = {};
+    CLEANUP(symbolizer_free) struct symbolizer symbolizer = {&spaces, .gives_names = true};
+    CLEANUP(summary_free) struct summary summary = {};
+    struct summary_view view = summary_view_new(&summary, SIDE_NOW, 0);
+    struct process_history *history = NEW(struct process_history);
+    struct sample sample = {
+        .pid = 1, .weight = 1, .cut = true, .command = "program", .history = history};
+    AUTO_FREE char *text = NULL;
+    size_t size;
+
+    address_spaces_map(&spaces, 1,
+                       (struct region){OUTER, 2 * UNNAMED, 0,
+                                       address_spaces_object(&spaces, 1, "//anon", 0, NULL)});
+    VECTOR_PUSH(&history->records, (struct record){0, OUTER, 16, .symbol = unit_symbol("outer")});
+    VECTOR_PUSH(&history->records, (struct record){0, CALLER, 16, .symbol = unit_symbol("caller")});
+    history_prepare(history);
+    history_advance(history, 1);
+    for (size_t i = 0; i < ARRAY_SIZE(stack); i++)
+        symbolizer_expand(&symbolizer, &sample, &stack[i]);
+    assert_int_equal(sample.frames.count, 5);
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(sample.frames.items[i].address, OUTER + 4);
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(view.view.add(&view.view, &sample), 0);
+
+    FILE *out = open_memstream(&text, &size);
+
+    folded_print(&summary, out);
+    fclose(out);
+    assert_string_equal(text,
+                        "program;[cut stack];caller;[unnamed JIT code];outer;mid:dle;inner 2\n");
+    free(sample.frames.items);
+    history_free(history);
+}

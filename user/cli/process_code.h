@@ -1,0 +1,18 @@
+/* Where a command gets a process's code from: the daemon, or the journal. Failures are logged. */
+#pragma once
+
+#include "cli/at_option.h"
+#include "journal/journal_reader.h"
+
+extern const char *process_code_directory; /* as given, or NULL */
+
+/* The state directory, with the journal of a running daemon brought up to date. */
+const char *process_code_sync_journal(void);
+/*
+ * The history of the process that had the pid at that moment, or that had it last. With `whole`
+ * it goes back to the process's start.
+ */
+struct process_history *process_code_history(pid_t pid, const struct moment *at, bool whole,
+                                             struct journal_reader *journal);
+/* Fills an empty table. */
+int process_code_load(pid_t pid, const struct moment *at, struct table *table);
