@@ -138,8 +138,9 @@ test-e2e: all
 	$(Q)$(PYTEST) $(TESTS)
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
+# Left out are a test that preloads a library into the daemon, and one that measures its memory.
 # The older TSan cannot cope with all of today's randomization of addresses.
-SANITIZED_TESTS = $(patsubst %,tests/e2e/test_%.py,$1) -q -k 'not each_call and not idle_forks'
+SANITIZED_TESTS = $(patsubst %,tests/e2e/test_%.py,$1) -q -k 'not each_call and not memory_bounded'
 test-sanitized:
 	$(Q)ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99 $(MAKE) $(JOBS) test-e2e \
 		BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)' \

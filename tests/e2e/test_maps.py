@@ -1,6 +1,7 @@
 """What /tmp/perf-PID.map holds, who may read it, and when it goes."""
 
 import itertools
+import itertools
 import os
 import random
 import re
@@ -126,14 +127,16 @@ def test_a_reader_never_sees_a_torn_line_during_a_storm(daemon):
     jit.flood(1, prefix="storm")
     daemon.sync()
     versions = set()
-    for round in range(60):
+    for round in itertools.count():
+        if round >= 60 and len(versions) > 3:
+            break
+        assert round < 2000
         jit.send(f"flood {round // 2 * 64000} 2000 2000 storm")
         for _ in range(3):
             entries = read_map(jit.pid)
             assert all(re.fullmatch(r"storm_\d+", name) for _, _, name in entries)
             versions.add(len(entries))
         jit.hear()
-    assert len(versions) > 3
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,14 @@
 static void search(struct elf_file *file, struct cfi *cfi, const struct elf_symbol *function)
 {
     AUTO_VECTOR function_list users = {};
-    AUTO_VECTOR address_list returns = {};
+    struct build *build = NEW(struct build);
     char stack[256] = "";
     struct machine_frame frame = {};
     uint64_t pointer;
 
-    arch_entry_site(file, function);
-    arch_return_sites(file, function, &returns);
+    build_probe_entry(build, file, function, 0);
+    build_probe_returns(build, file, function, 0);
+    build_free(build);
     stripped_users_of_address(file, function->address, &users);
     elf_file_count_pointers(file, function->address);
     elf_file_read_pointer(file, function->address, &pointer);

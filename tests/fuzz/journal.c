@@ -1,8 +1,8 @@
 /* A segment; or, so that checksums do not turn every mutation away, the entries inside one. */
 #include <fcntl.h>
 
-#include "base/atomic_file.h"
 #include "base/clock.h"
+#include "base/scratch.h"
 #include "formats/jitdump.h"
 #include "formats/perf_map.h"
 #include "fuzz.h"

@@ -27,7 +27,7 @@ __attribute__((constructor)) static void start(void)
 
     backtrace(&frame, 1); /* which loads a library the first time */
     the_switch = mmap(NULL, SWITCH_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-                      open(getenv("FAIL_CALLS"), O_RDWR | O_CLOEXEC), 0);
+                      open(getenv("FAIL_CALLS") ?: "", O_RDWR | O_CLOEXEC), 0);
 }
 
 __attribute__((noinline)) static bool fails(const char *name, int error)

@@ -7,7 +7,8 @@ struct progress progress_begin(const char *what)
 
 void progress_show(struct progress *progress, uint64_t done, uint64_t total)
 {
-    unsigned percent = progress->on_terminal ? 50 * progress->pass + 50 * done / MAX(total, 1) : 0;
+    unsigned percent =
+        progress->on_terminal ? 50UL * progress->pass + 50 * done / MAX(total, 1) : 0;
 
     if (percent && percent != progress->shown)
         fprintf(stderr, "\r%s: %s, %u%%", program_invocation_short_name, progress->what, percent);

@@ -4,7 +4,7 @@
 
 #include "tests/unit/unit.h"
 
-#define SIZE 256
+#define SIZE 256UL
 #define STEP (BPF_RINGBUF_HDR_SZ + sizeof(struct event))
 
 TEST(the_ring_skips_discarded_events_waits_at_a_busy_one_and_goes_round)

@@ -71,7 +71,7 @@ static struct watch *begin_watch(const struct process_id *id)
 {
     state.claimed[id->pid - FIRST_PID] = true;
     state.watches[id->pid - FIRST_PID] = (struct watch){*id, .gap_start = UINT64_MAX};
-    return find_watch(id);
+    return &state.watches[id->pid - FIRST_PID];
 }
 
 void fake_kernel_on_code(const struct fake_process *process, uint32_t build_id, bool turn,

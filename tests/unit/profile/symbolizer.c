@@ -6,7 +6,7 @@
 
 #define OUTER 0x1000
 #define CALLER 0x2000
-#define UNNAMED 0x3000
+#define UNNAMED 0x3000UL
 
 static void expand_into_three(struct expansion *expansion)
 {

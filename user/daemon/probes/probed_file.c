@@ -79,6 +79,7 @@ static struct probed_file *make(struct build_set *builds, struct probe_listener 
         .path = TAKE(inspection->path),
         .inode = inspection->mapping.inode,
         .uid = facts->uid,
+        .first_id = id,
         .fd = TAKE_FD(inspection->fd),
         .lease = inspection->lease,
         .foreign = inspection->foreign,
@@ -126,7 +127,7 @@ static struct probe_set *add_set(struct probed_file *file, const struct process_
         .builds = &file->builds,
         .file = file->waits_for_start ? -1 : file->fd,
         .inode = file->inode,
-        .saved = {file->builds.items[0]->id, turn, *holder},
+        .saved = {file->first_id, turn, *holder},
         .last_use = -1,
     };
     LIST_INSERT_HEAD(&file->sets, set, link);
@@ -147,8 +148,7 @@ struct probed_file *probed_file_restore(struct build_set *builds, struct probe_l
 
 static void save_file(struct probed_file *file)
 {
-    struct saved_file saved = {file->builds.items[0]->id, file->turn, file->inode, file->uid,
-                               file->foreign};
+    struct saved_file saved = {file->first_id, file->turn, file->inode, file->uid, file->foreign};
 
     VECTOR_FOREACH (build, &file->builds)
         saved.digest = saved_probes_digest(saved.digest, (*build)->build);

@@ -22,6 +22,7 @@ struct probed_file {
     bool foreign;               /* it was opened through another mount namespace */
     struct process_id supplier; /* through whose mounts it was opened */
     probed_build_list builds;
+    uint32_t first_id; /* of those builds, whose ids follow one another */
 
     bool waits_for_start; /* each process gets probes of its own, once it is under way */
     bool turn;            /* only the sets that have this turn send events */
