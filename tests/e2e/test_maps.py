@@ -1,7 +1,6 @@
 """What /tmp/perf-PID.map holds, who may read it, and when it goes."""
 
 import itertools
-import itertools
 import os
 import random
 import re

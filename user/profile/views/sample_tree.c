@@ -1,6 +1,13 @@
 #include "profile/views/sample_tree.h"
 
 #include "base/buffer.h"
+#include "base/text.h"
+
+/* Each parent has a hash table, and most have one child. */
+#undef HASH_INITIAL_NUM_BUCKETS
+#undef HASH_INITIAL_NUM_BUCKETS_LOG2
+#define HASH_INITIAL_NUM_BUCKETS 2U
+#define HASH_INITIAL_NUM_BUCKETS_LOG2 1U
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than one record is long */
 void node_free(struct node *node)
@@ -18,8 +25,11 @@ struct node *node_child(struct node *parent, const char *name, const char *runti
                         const char *tier)
 {
     AUTO_BUFFER struct buffer key = {};
-    struct node *child;
+    struct node *child = parent->last_child;
 
+    if (child && text_equal(child->name, name) && text_equal(child->runtime, runtime) &&
+        text_equal(child->tier, tier))
+        return child;
     buffer_add(&key, name, strlen(name) + 1);
     buffer_add(&key, runtime, strlen(runtime) + 1);
     buffer_add(&key, tier, strlen(tier) + 1);
@@ -31,5 +41,5 @@ struct node *node_child(struct node *parent, const char *name, const char *runti
         child->tier = child->runtime + strlen(runtime) + 1;
         HASH_ADD_KEYPTR(hh, parent->children, child->name, key.size, child);
     }
-    return child;
+    return parent->last_child = child;
 }

@@ -24,6 +24,8 @@ struct node {
     struct amount total[SIDES];        /* of those that end here or further in */
     uint64_t last_sample;              /* so that recursion counts once */
     struct node *children;
+    struct node *last_child; /* that was asked for, and most likely is next */
+    struct node *function;   /* for a frame of a stack: its row among the functions */
     UT_hash_handle hh;
 };
 

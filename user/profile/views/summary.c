@@ -63,13 +63,11 @@ static void rank_details(struct summary_view *view, const struct frame *leaf)
         rank(view, RANKING_SIDE_EXITS, symbol->name, leaf->runtime);
 }
 
-static void rank_leaf(struct summary_view *view, const struct frame *leaf)
+static void rank_leaf(struct summary_view *view, const struct frame *leaf, struct node *function)
 {
     struct summary *summary = view->summary;
     struct node *runtime =
         node_child(&summary->rankings[RANKING_RUNTIMES], leaf->runtime, leaf->runtime, "");
-    struct node *function =
-        node_child(&summary->rankings[RANKING_FUNCTIONS], leaf->function, leaf->runtime, "");
 
     end_in(view, runtime);
     end_in(view, function);
@@ -85,9 +83,13 @@ static void rank_leaf(struct summary_view *view, const struct frame *leaf)
 
 static struct node *descend(struct summary_view *view, struct node *node, const struct frame *frame)
 {
-    pass(view, node_child(&view->summary->rankings[RANKING_FUNCTIONS], frame->function,
-                          frame->runtime, ""));
-    return node_child(pass(view, node), frame->function, frame->runtime, frame->tier);
+    struct node *child = node_child(pass(view, node), frame->function, frame->runtime, frame->tier);
+
+    child->function = child->function
+                          ?: node_child(&view->summary->rankings[RANKING_FUNCTIONS],
+                                        frame->function, frame->runtime, "");
+    pass(view, child->function);
+    return child;
 }
 
 static int add(struct sample_view *base, const struct sample *sample)
@@ -108,7 +110,7 @@ static int add(struct sample_view *base, const struct sample *sample)
     for (size_t i = sample->frames.count; i--;)
         node = descend(view, node, &sample->frames.items[i]);
     end_in(view, node);
-    rank_leaf(view, sample->frames.items);
+    rank_leaf(view, sample->frames.items, node->function);
     return 0;
 }
 
