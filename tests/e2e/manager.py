@@ -22,7 +22,7 @@ os.execve(sys.argv[2], sys.argv[2:], {**os.environ, "LISTEN_PID": str(os.getpid(
 class Manager:
     def __init__(self, path):
         self.path, self.store = path, []
-        self.delay = 0  # seconds that it takes to let go of a descriptor
+        self.delay = 0  # seconds that it takes to let go of a probe
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.socket.bind(str(path))
         self.caught_up = threading.Semaphore(0)
@@ -35,15 +35,18 @@ class Manager:
             if "FDSTORE" in fields:
                 self.store += [(fields["FDNAME"], fd) for fd in message[1]]
             elif "FDSTOREREMOVE" in fields:
-                threading.Event().wait(self.delay)
-                self.remove(lambda name: name == fields["FDNAME"])  # noqa: B023
+                self.remove(fields["FDNAME"])
             elif "CAUGHT_UP" in fields:
                 self.caught_up.release()
+            elif "BARRIER" in fields:
+                os.close(message[1][0])
 
-    def remove(self, chosen):
-        for name, fd in list(self.store):
-            if chosen(name):
-                self.store.remove((name, fd))
+    def remove(self, chosen=None):
+        for name, fd in [item for item in self.store if chosen in (None, item[0])]:
+            self.store.remove((name, fd))
+            if self.delay and os.readlink(f"/proc/self/fd/{fd}").startswith("anon_inode:"):
+                threading.Timer(self.delay, os.close, [fd]).start()
+            else:
                 os.close(fd)
 
     def start(self, *arguments, **options):
@@ -63,4 +66,5 @@ class Manager:
         self.socket.sendto(b"end", str(self.path))
         self.thread.join()
         self.socket.close()
-        self.remove(lambda name: True)
+        self.delay = 0
+        self.remove()

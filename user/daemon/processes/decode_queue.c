@@ -131,13 +131,29 @@ void decode_queue_add_fork(struct decode_queue *parent, struct decode_queue *chi
     process_set_command(child->process, parent->process->command);
 }
 
+/* A rundown can read code that is not yet installed, and so has no tier, after its event gave one.
+ */
+static bool knows_less(const struct process *process, const struct record *found)
+{
+    const struct range *known = table_find(&process->table, found->start);
+
+    return found->symbol && !found->symbol->class->tier[0] && found->symbol->method_id && known &&
+           known->symbol->class->tier[0] && !(known->flags & RECORD_FREED) &&
+           known->start == found->start && known->size == found->size &&
+           known->symbol->method_id == found->symbol->method_id;
+}
+
 /* Applies what a rundown had found by `time`. */
 static void merge_found(struct decode_queue *queue, uint64_t time)
 {
     record_list *found = &queue->found;
 
-    while (queue->found_merged < found->count && found->items[queue->found_merged].time <= time)
-        process_apply(queue->process, &found->items[queue->found_merged++]);
+    while (queue->found_merged < found->count && found->items[queue->found_merged].time <= time) {
+        const struct record *record = &found->items[queue->found_merged++];
+
+        if (!knows_less(queue->process, record))
+            process_apply(queue->process, record);
+    }
     if (found->count && queue->found_merged == found->count) {
         record_list_free(found);
         queue->found_merged = 0;

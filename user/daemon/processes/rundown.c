@@ -7,7 +7,7 @@
 #define REPEAT_DELAY (50 * MILLISECOND)
 #define REST 4 /* times its duration, so that repairs cannot crowd out decoding */
 #define REST_MAX (10 * SECOND)
-#define POLL_REST 150 /* times its CPU time, which keeps polling under 1% of a core */
+#define POLL_REST 300 /* times its CPU time, which keeps polling under 1% of a core */
 #define POLL_INTERVAL_MIN (250 * MILLISECOND)
 #define FAILED_INTERVAL_MAX (10 * MINUTE)
 
