@@ -41,7 +41,7 @@ def show_probed_share(scratch, pid, work, target):
 @pytest.mark.parametrize("name", PROGRAMS)
 def bench_start_up(name, scratch):
     program, own = PROGRAMS[name], []
-    program.start(scratch, False)  # so that each daemon has its probes in from the start
+    program.start(scratch, False)  # so that each daemon has inspected its file beforehand
 
     def once(own_map=False):
         child = program.start(scratch, own_map)
