@@ -258,9 +258,11 @@ static int salvage(const char *raw)
     AUTO_CLOSE int fd = open(raw, O_RDWR | O_CLOEXEC);
     int r = fd < 0 ? last_error() : perf_data_salvage(fd);
 
-    if (r < 0) {
+    if (r == -ENODATA) {
         log_message("nothing was recorded");
         unlink(raw);
+    } else if (r < 0) {
+        log_error(r, "cannot repair %s: %m", raw);
     }
     return r;
 }
