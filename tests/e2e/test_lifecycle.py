@@ -11,6 +11,7 @@ from rig import (
     Daemon,
     Minijit,
     as_entries,
+    breakpoints,
     give_next_pid,
     map_path,
     read_map,
@@ -178,12 +179,7 @@ def test_a_probed_file_that_is_overwritten_in_place_runs_unharmed(daemon, scratc
     bare = (PRIVATE / "minijit-bare").read_bytes()
     Path(program).write_bytes(bare)
     jit = daemon.minijit(program)
-    with open(f"/proc/{jit.pid}/mem", "rb") as memory:
-        lines = Path(f"/proc/{jit.pid}/maps").read_text().splitlines()
-        (text,) = (line.split() for line in lines if "r-xp" in line and str(program) in line)
-        start, end = (int(bound, 16) for bound in text[0].split("-"))
-        memory.seek(start)
-        assert memory.read(end - start) == bare[int(text[2], 16) :][: end - start]
+    assert not breakpoints(jit.pid)
     jit.finish()
     Path(program).write_bytes((PRIVATE / "minijit").read_bytes())
     jit = daemon.minijit(program)

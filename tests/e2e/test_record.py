@@ -15,6 +15,7 @@ from rig import (
     Child,
     Daemon,
     Minijit,
+    breakpoints,
     jitsym,
     map_path,
     parse_map,
@@ -52,16 +53,10 @@ def test_nothing_is_missed_from_the_first_instruction(served, scratch):
 
 
 def test_by_itself_it_leaves_other_processes_without_a_breakpoint(scratch):
-    def code(jit):
-        line = next(x for x in Path(f"/proc/{jit.pid}/maps").read_text().split("\n") if "r-xp" in x)
-        start, end = (int(number, 16) for number in line.split()[0].split("-"))
-        with open(f"/proc/{jit.pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), end - start, start)
-
     other = Minijit()
-    before = code(other)
     recorded = Minijit(*perf.record_command(scratch / "out", "--", MINIJIT))
-    assert code(other) == before != code(recorded)
+    assert not breakpoints(other.pid)
+    assert breakpoints(recorded.pid)
     recorded.load(0, 32, "recorded")
     assert recorded.finish() == 0
     assert not list(Path("/tmp").glob("perf-*.map"))
