@@ -30,6 +30,7 @@ enum event_type {
     EVENT_EXEC,     /* `process` is the new image; payload: the last state of the old one's watch */
     EVENT_EXIT,     /* the last thread has gone; the same payload */
     EVENT_DEBUGGER, /* a debugger has attached, and is stopping the process */
+    EVENT_MISSED,   /* a probe saw the end of a compilation that began before the probes went in */
 };
 
 struct event {
@@ -57,6 +58,8 @@ struct event {
 #define COOKIE_TURN(cookie) ((cookie) >> 7 & 1)
 #define COOKIE_SITE(cookie) ((cookie)&0x7f)
 #define BUILD_ID_MAX 0xffffff
+/* A probe whose tag has this bit is in only while someone profiles the process. */
+#define SITE_DETAIL 0x40
 
 /* The `layouts` map holds one of these for each build that is probed. */
 struct probe_layout {
@@ -81,9 +84,9 @@ struct shared {
     __u32 ring_size;
     __u32 scratch_slots;
     __u32 by_pid, by_cgroup; /* which of `members` and `cgroups` narrow the scope */
-    __u32 unused;
-    __u64 dropped;   /* code events, of all processes */
-    __u64 untracked; /* life-cycle events lost, and hits that found `watches` full */
+    __u32 tracers_started;   /* how often bpftrace was run, which may open no perf event */
+    __u64 dropped;           /* code events, of all processes */
+    __u64 untracked;         /* life-cycle events lost, and hits that found `watches` full */
 };
 
 enum task_flags {
@@ -101,6 +104,11 @@ struct task_info {
     __u32 tid; /* of a thread that has the process's memory, which the first may have left; or 0 */
     char comm[COMM_SIZE];
     __u64 flags;
+};
+
+/* Output of the iterator over profilers, for each thread that is sampled. */
+struct profiled_task {
+    __u32 pid; /* 0 for all processes, as with perf record -a */
 };
 
 /* The inode that a uprobe binds to. Under overlayfs it is not the one that stat() shows. */

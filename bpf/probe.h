@@ -91,6 +91,13 @@ static __always_inline void emit(struct hit *hit, __u64 size, __u64 start, __u64
     count_drop(hit->config, watch, start, end);
 }
 
+/* For a probe on a return that did not see its call. The daemon finds that code by a rundown. */
+static __always_inline void emit_missed(struct hit *hit)
+{
+    hit->event->type = EVENT_MISSED;
+    emit(hit, 0, ~0ULL, 0);
+}
+
 /*
  * Uprobe programs can be preempted, so a buffer for each CPU could be overwritten by another
  * task's hit, and one process's name be sent for another's code. Slots are claimed instead.

@@ -1,8 +1,8 @@
 /*
- * Processes as the kernel sees them: fork, exec, exit and debuggers, and iterators over tasks and
- * mappings.
+ * Processes as the kernel sees them: fork, exec, exit and debuggers, and iterators over tasks,
+ * profilers and mappings.
  */
-#include "bpf/scope.h"
+#include "bpf/profilers.h"
 
 #define VM_EXEC 0x04
 #define VM_MAYSHARE 0x80
@@ -118,7 +118,12 @@ static __always_inline void end_image(enum event_type type, struct task_struct *
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *arguments)
 {
-    end_image(EVENT_EXEC, (void *)arguments[0]);
+    struct task_struct *task = (void *)arguments[0];
+    struct shared *config = is_bpftrace(task) ? shared_get() : NULL;
+
+    if (config)
+        __sync_fetch_and_add(&config->tracers_started, 1);
+    end_image(EVENT_EXEC, task);
     return 0;
 }
 
@@ -212,6 +217,24 @@ int list_tasks(struct bpf_iter__task *context)
                  (task->__state & TASK_IS_TRACED ? TASK_HALTED : 0);
     BPF_CORE_READ_STR_INTO(&info.comm, task, group_leader, comm);
     bpf_seq_write(context->meta->seq, &info, sizeof(info));
+    return 0;
+}
+
+SEC("iter/task")
+int list_profiled(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct shared *config = shared_get();
+    struct profiled_task profiled = {};
+
+    if (!config || !task || task->signal->live.counter == 0)
+        return 0;
+    if (!samples_all(task)) {
+        profiled.pid = is_sampled(task) ? visible_pid(config, task->group_leader) : 0;
+        if (!profiled.pid)
+            return 0;
+    }
+    bpf_seq_write(context->meta->seq, &profiled, sizeof(profiled));
     return 0;
 }
 

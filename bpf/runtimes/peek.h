@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "bpf/event.h"
+
 struct target;
 
 #ifdef __bpf__
@@ -19,8 +21,6 @@ struct target;
 #else
 #include <stdbool.h>
 #include <stddef.h>
-
-#include "bpf/event.h"
 
 #define DECODER static inline
 #define PIN(variable) ((void)0)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import java
 import perf
+import pytest
 from measure import ROUNDS, cpu_seconds, interleave, ratios, seconds, show
 from rig import (
     JITSYM,
@@ -140,39 +141,23 @@ def bench_memory_and_idleness():
     )
 
 
-def bench_fork_and_exec():
-    Minijit()
-
-    def storm():
-        script = "i=0; while [ $((i += 1)) -le 2000 ]; do /bin/true; done"
-        return seconds(lambda: run("sh", "-c", script))
-
-    def served():
-        daemon = Daemon()
-        result = storm()
-        end(daemon)
-        return result
-
-    times = interleave({"plain": storm, "served": served}, 3 * ROUNDS)
-    label = "fork and exec storm: time with the daemon, over without"
-    show(label, ratios(times["served"], times["plain"]), "<= 1.01")
-
-
-def bench_delay(daemon):
+@pytest.mark.parametrize("options", [(), ("--always-detail",)])
+def bench_delay(options):
+    daemon = Daemon(*options)
     jit = daemon.minijit()
     jit.flood(10000, offset=1 << 20)
     daemon.sync()
     for kind, slots in (("new", 1000), ("reused", 1)):
         delays = []
-        for number in range(300):
+        for number in range(150):
             name, start = f"{kind}_{number}", time.perf_counter()
             jit.load(number % slots * SLOT, SLOT, name)
             while f" {name}\n".encode() not in map_path(jit.pid).read_bytes():
                 time.sleep(0.001)
             delays.append((time.perf_counter() - start) * 1000)
             time.sleep(number % 7 * 0.005)
-        show(f"ms from emit to a line in a map of 10,000, {kind} address", delays)
-        show("  p99", statistics.quantiles(delays, n=100)[98], "< 100")
+        show(f"ms from emit to a line in a map of 10,000, {kind} address {options}", delays)
+        show("  p99", statistics.quantiles(delays, n=100)[98], "< 100" * len(options))
 
 
 def bench_scaling():

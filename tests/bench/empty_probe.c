@@ -1,8 +1,27 @@
-/* Holds a program that does nothing on the very instructions that jitsymd would probe in a file. */
+/*
+ * Holds a program that does nothing on the very instructions that jitsymd would probe in a file.
+ * With a second argument, only on those that the kernel has to single-step.
+ */
 #include <bpf/bpf.h>
 #include <fcntl.h>
 
 #include "capture/uprobe.h"
+
+#define INSTRUCTION_SIZE_MAX 15
+
+static void keep_stepped(struct elf_file *file, struct build *build)
+{
+    size_t kept = 0;
+
+    VECTOR_FOREACH (site, &build->sites) {
+        AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(
+            file, &(struct elf_symbol){.address = site->address, .size = INSTRUCTION_SIZE_MAX});
+
+        if (!arch_is_emulated(&code))
+            build->sites.items[kept++] = *site;
+    }
+    build->sites.count = kept;
+}
 
 int main(int argc, char **argv)
 {
@@ -20,6 +39,8 @@ int main(int argc, char **argv)
 
     if (elf_file_open(fd, &file, &reason) == 0)
         builds_inspect(runtimes, runtime_count, file, &builds);
+    if (builds.count == 1 && argc > 2)
+        keep_stepped(file, builds.items[0]);
     if (builds.count != 1 ||
         uprobe_attach(&(struct uprobe_request){builds.items[0], 0, program, fd, .multi = multi},
                       &links) < 0)

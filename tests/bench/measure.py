@@ -40,3 +40,10 @@ def seconds(work):
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def show_mean(label, values, target=""):
+    """The mean, with its 95% interval."""
+    error = 1.96 * statistics.stdev(values) / len(values) ** 0.5
+    spread = f"+- {error:.2g} n={len(values)}"
+    print(f"\n{label:<66}{statistics.mean(values):>10.4g}  {spread:<28}{target}", end="")

@@ -1,4 +1,4 @@
-"""A JIT-heavy program for each runtime: how it starts, and one piece of its work."""
+"""Programs for each runtime: how one starts, and one piece of its work."""
 
 import os
 import subprocess
@@ -11,12 +11,19 @@ import mono
 import node
 from rig import Child
 
-# `start` takes a directory, and whether the runtime is to write its own perf map.
-Program = namedtuple("Program", "start work")
+# `file` gives the file that holds the runtime. `start` takes a directory, and whether the runtime
+# is to write its own perf map. A program with no `work` does all of it unasked, and ends.
+Program = namedtuple("Program", "file start work", defaults=[None])
+
+JVM_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit")
+
+
+def libjvm():
+    return java.tool(25, "../lib/server/libjvm.so").resolve()
 
 
 def start_javac(directory, own_map):
-    flags = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit") if own_map else ()
+    flags = JVM_MAP * own_map
     return java.javac(25, directory, *flags, classes="HashMap", stderr=subprocess.DEVNULL)
 
 
@@ -27,8 +34,18 @@ def run_javac(jvm, directory):
     assert jvm.read() == "0"
 
 
+def start_short_javac(directory, own_map):
+    flags = (f"-J{flag}" for flag in JVM_MAP * own_map)
+    return Child(java.tool(25, "javac"), *flags, "-version")
+
+
 def start_tsc(directory, own_map):
     return node.Node(24, *["--perf-basic-prof"] * own_map, cwd=directory)
+
+
+def start_npm(directory, own_map):
+    command = (node.home(24) / "bin/node", *["--perf-basic-prof"] * own_map)
+    return Child(*command, node.home(24) / "bin/npm", "config", "list", cwd=directory, env={"HOME": directory})
 
 
 def start_csc(directory, own_map):
@@ -50,9 +67,37 @@ def start_python(directory, own_map):
 
 
 PROGRAMS = {
-    "javac": Program(start_javac, run_javac),
-    "tsc": Program(start_tsc, lambda child, _: child.tsc()),
-    "csc": Program(start_csc, lambda child, path: child.ask(dotnet.compile_command(10, path))),
-    "mcs": Program(lambda _, own_map: mono.start("6.12", *["--jitmap"] * own_map), run_mcs),
-    "python": Program(start_python, lambda child, _: child.do("library(), branchy(3000000)")),
+    "javac": Program(libjvm, start_javac, run_javac),
+    "tsc": Program(lambda: node.library(24), start_tsc, lambda child, _: child.tsc()),
+    "csc": Program(
+        lambda: dotnet.find(10, "shared/Microsoft.NETCore.App/*/libcoreclr.so"),
+        start_csc,
+        lambda child, path: child.ask(dotnet.compile_command(10, path)),
+    ),
+    "mcs": Program(
+        lambda: mono.executable("6.12"),
+        lambda _, own_map: mono.start("6.12", *["--jitmap"] * own_map),
+        run_mcs,
+    ),
+    "python": Program(
+        lambda: cpython.program("3.13"),
+        start_python,
+        lambda child, _: child.do("library(), branchy(3000000)"),
+    ),
 }
+SHORT_PROGRAMS = {
+    "npm": Program(lambda: node.library(24), start_npm),
+    "short-jvm": Program(libjvm, start_short_javac),
+}
+
+
+def run_once(program, directory, own_map=False):
+    """Returns its CPU seconds."""
+    child = program.start(directory, own_map)
+    if program.work:
+        program.work(child, directory)
+    child.process.stdin.close()
+    _, status, usage = os.wait4(child.pid, 0)
+    child.process.returncode = status
+    assert status == 0
+    return usage.ru_utime + usage.ru_stime

@@ -1,10 +1,12 @@
 """JDKs and the Java workloads."""
 
+import contextlib
 import fnmatch
 import functools
 import zipfile
 
 import conda
+import maven
 from rig import PRIVATE, WORKLOADS, Child, run
 
 VERSIONS = (11, 17, 21, 25)
@@ -44,3 +46,18 @@ def javac(version, directory, *flags, classes="*Map", **more):
         "--patch-module",
     )
     return start(version, *flags, "Compile", *options, f"java.base={base}", *sources, **more)
+
+
+@functools.cache
+def async_profiler():
+    (jar,) = maven.jars("tools.profiler:async-profiler:4.1")
+    return zipfile.ZipFile(jar).extract("linux-x64/libasyncProfiler.so", PRIVATE)
+
+
+@contextlib.contextmanager
+def async_profiling(version, pid, output, interval):
+    """For exactly the block. The interval is in nanoseconds, and the output's name sets its form."""
+    load = (tool(version, "jcmd"), pid, "JVMTI.agent_load", async_profiler())
+    run(*load, f'"start,event=cpu,interval={interval},quiet,file={output}"')
+    yield
+    run(*load, f'"stop,quiet,file={output}"')

@@ -182,6 +182,7 @@ def test_methods_that_are_compiled_during_a_rundown_have_their_tier(version, scr
 @each_version
 def test_names_survive_an_unload_and_an_exit_before_the_daemon_looks(version, daemon, scratch):
     child = start_probed(daemon, version, scratch)
+    jitsym("sync", "--detail")  # for the precompiled methods
     plugins = [(how, f"{how[0]}{n:03}") for n in range(4) for how in ("bytes", "file")]
     with daemon.paused():
         for how, tag in plugins:
@@ -231,6 +232,7 @@ def test_an_application_with_its_own_runtime_is_named(version, form, daemon, scr
     theirs, listed = both_lists(daemon, scratch, running.pid)
     assert_agree(theirs, methods(as_entries(listed)), form)
     gone = start_probed(daemon, version, scratch, executable)
+    jitsym("sync", "--detail")  # for the precompiled methods
     with daemon.paused():
         assert (gone.ask("shapes"), gone.finish()) == ("0", 0)
     theirs = own_methods(scratch, gone.pid)

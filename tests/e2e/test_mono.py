@@ -88,7 +88,7 @@ def test_rundown_and_later_events_give_the_names_of_jitmap(version, embedded, sc
 def test_an_unloaded_domain_loses_its_methods_and_no_others(version, flags):
     child = mono.start(version, *flags)
     mono.do(child, "enter")
-    daemon = Daemon()
+    daemon = Daemon("--always-detail")
     kind = "interpreted" if flags else "function"
     for _ in ("found by rundown", "seen live"):
         daemon.sync()
@@ -152,7 +152,7 @@ def test_interpreted_methods_are_as_many_as_mono_counts(version):
     child = mono.start(version, "--interpreter")
     mono.do(child, "ratio 1")
     count = mono.own_interpreted_count(child)
-    daemon = Daemon()
+    daemon = Daemon("--always-detail")
     found = names(child.pid, "interpreted")
     assert len(found) == count > 300
     assert {HEAVY, LIGHT, "Warm:Main ()"} <= {*found}

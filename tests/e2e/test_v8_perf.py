@@ -61,11 +61,17 @@ def test_with_no_flags_plain_perf_names_the_function_that_runs(version, daemon, 
     for name in ("heavy", "light"):
         # One long call, so that no other JavaScript is hot enough to be compiled.
         with perf.recording(scratch / name, child.pid, *LEAVES):
-            child.do(f"{name}(1e9)")
+            times = child.do(f"during(() => {name}(1e9))")
         daemon.sync()
         markers = map("".join, itertools.product(("", "o"), "^+*", ("", "'")))
         right = {f"JS:{marker}{name} {name}.js:1:16" for marker in markers}
-        assert perf.rightly_named_share(scratch / name, lambda _, right=right: right) >= 0.99
+        began, ended = times
+
+        def in_call(leaf, began=began, ended=ended):
+            """Outside of it, Node's own JavaScript reads the command and writes the answer."""
+            return began < leaf.time < ended
+
+        assert perf.rightly_named_share(scratch / name, lambda _, r=right: r, in_call) >= 0.99
 
 
 @each_version

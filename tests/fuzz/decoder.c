@@ -93,8 +93,8 @@ static size_t play(struct cursor input, bool run_down)
     reads = 0;
     if (run_down && build->runtime->rundown)
         build->runtime->rundown(&instance, &sink);
-    if (run_down && build->runtime->rundown_interpreted)
-        build->runtime->rundown_interpreted(&instance, &sink);
+    if (run_down && build->runtime->rundown_detail)
+        build->runtime->rundown_detail(&instance, &sink);
     while (input.left && !input.failed)
         send_event(&input, &instance, &sink);
     if (instance.state)

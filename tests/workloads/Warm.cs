@@ -112,12 +112,16 @@ class Warm {
 
     ~Warm() { sum++; }
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void RunHeld() { Held.Run(); }
+
     static void Main() {
         Console.WriteLine("ready");
         for (string line; (line = Console.ReadLine()) != null;) {
             var words = line.Split(' ');
             switch (words[0]) {
             case "ratio": Ratio(int.Parse(words[1])); break;
+            case "held": RunHeld(); break;
             case "shapes": RunShapes(); break;
             case "compile": Compile(words); break;
             case "make":
@@ -152,4 +156,15 @@ class Warm {
             Console.WriteLine("done");
         }
     }
+}
+
+// The interpreter runs this constructor in the middle of preparing Run().
+class Held {
+    static Held() {
+        Console.WriteLine("holding");
+        Console.ReadLine();
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    public static void Run() {}
 }

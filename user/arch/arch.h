@@ -22,9 +22,24 @@ struct machine_code {
 
 /*
  * Where to probe a function's entry: its start, or a later instruction that is cheaper to probe
- * and at which the arguments and the stack pointer are as they were on entry.
+ * and at which the first `arguments` arguments and the stack pointer are as they were on entry.
  */
-uint64_t arch_entry_site(const struct machine_code *function);
+uint64_t arch_entry_site(const struct machine_code *function, unsigned arguments);
+
+/* A call or a jump to another function. It is cheap to probe, and has that one's arguments. */
+struct call_site {
+    uint64_t address;
+    bool is_constant; /* the argument that was asked about is set to `value` just before */
+    uint64_t value;
+};
+
+typedef VECTOR(struct call_site) call_site_list;
+
+/* Appends the function's direct calls of `callee`. -EILSEQ unless all of it decodes. */
+int arch_call_sites(const struct machine_code *function, uint64_t callee, unsigned argument,
+                    call_site_list *sites);
+/* Whether a probe on the first instruction is cheap, because the kernel need not single-step it. */
+bool arch_is_emulated(const struct machine_code *code);
 /* Appends the function's return instructions. -EILSEQ unless all of it decodes. */
 int arch_return_sites(const struct machine_code *function, address_list *sites);
 

@@ -3,6 +3,10 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <zlib.h>
 
@@ -28,6 +32,7 @@ struct kernel {
     VECTOR(struct program) programs;
     struct ring ring;
     bool multi_links, inherited;
+    _Atomic uint64_t own_perf_events;
 };
 
 static const uint32_t zero = 0;
@@ -341,6 +346,27 @@ uint64_t kernel_cpu_time(struct kernel *kernel, pid_t pid)
     if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
         return 0;
     return clock_from_timespec(time);
+}
+
+/* The kernel numbers perf events in turn, so a new one's id tells how many others were opened. */
+uint64_t kernel_profiler_count(struct kernel *kernel)
+{
+    struct perf_event_attr attr = {.size = sizeof(attr),
+                                   .type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = 1};
+    AUTO_CLOSE int event =
+        (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+    uint64_t id;
+
+    if (event < 0 || ioctl(event, PERF_EVENT_IOC_ID, &id) < 0)
+        return clock_now();
+    return id - ++kernel->own_perf_events + kernel_counters(kernel).tracers_started;
+}
+
+int kernel_list_profiled(struct kernel *kernel, profiled_list *ret)
+{
+    return ITERATE_INTO(ret, list_profiled, 0, 0);
 }
 
 static unsigned count_references(struct kernel *kernel, int fd)

@@ -10,10 +10,10 @@
 
 struct kernel;
 
-typedef VECTOR(pid_t) pid_list;
 typedef VECTOR(struct task_info) task_list;
 typedef VECTOR(struct mapping_info) mapping_info_list;
 typedef VECTOR(struct watch) watch_list;
+typedef VECTOR(struct profiled_task) profiled_list;
 
 struct kernel_options {
     pid_list pids;
@@ -53,6 +53,14 @@ int kernel_list_mappings(struct kernel *kernel, pid_t tid, mapping_info_list *re
  * All that a process has used. While it stays the same, the process has not run. 0 if it has gone.
  */
 uint64_t kernel_cpu_time(struct kernel *kernel, pid_t pid);
+
+/*
+ * A number that stays the same for as long as nobody starts to profile, and is cheap to get. If the
+ * kernel refuses the daemon perf events, it is another at each call.
+ */
+uint64_t kernel_profiler_count(struct kernel *kernel);
+/* The processes that are being sampled. This goes through all threads, and lists each. */
+int kernel_list_profiled(struct kernel *kernel, profiled_list *ret);
 
 /*
  * Closes a descriptor once the service manager has let go of its copy. A link's probes come out in

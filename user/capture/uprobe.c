@@ -54,9 +54,13 @@ static int attach_multi(const struct uprobe_request *request, link_list *links)
     uint32_t count = 0;
 
     VECTOR_FOREACH (site, &request->build->sites) {
+        if (site_is_detail(site) != request->detail)
+            continue;
         offsets[count] = site->offset;
         cookies[count++] = cookie_of(request, site);
     }
+    if (count == 0)
+        return 0;
 
     int link = create_multi_link((struct multi_link_attr){
         .program = request->program,
@@ -98,6 +102,9 @@ int uprobe_attach(const struct uprobe_request *request, link_list *links)
     int type = requirements_uprobe_event_type();
 
     VECTOR_FOREACH (site, &request->build->sites) {
+        if (site_is_detail(site) != request->detail)
+            continue;
+
         int link = type < 0 ? type : attach_perf(request, site, type);
 
         if (link < 0)

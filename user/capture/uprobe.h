@@ -16,6 +16,7 @@ struct uprobe_request {
     int program, file; /* descriptors */
     pid_t pid;         /* 0 for all processes */
     bool multi, turn;
+    bool detail; /* the sites that have SITE_DETAIL, in place of the others */
 };
 
 /* Whether the kernel has it, with a pid filter that covers all of a process's threads. */

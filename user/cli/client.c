@@ -4,6 +4,7 @@
 #include "journal/batch.h"
 
 #define ANSWER_TIME (30 * SECOND)
+#define PIDS_MAX (REQUEST_SIZE_MAX / 16) /* for more, it asks about all */
 #define BATCH_SIZE_MAX (64 * MIB)
 
 const char *client_run_directory = RUN_DIRECTORY;
@@ -72,10 +73,15 @@ int client_status(json_t **ret)
     return ask(json_pack("{ss}", "command", "status"), 0, ret, NULL);
 }
 
-int client_sync(uint64_t timeout)
+int client_sync(const pid_list *pids, bool detail, uint64_t timeout)
 {
-    return ask(json_pack("{ss sI}", "command", "sync", "timeout", (json_int_t)timeout), timeout,
-               NULL, NULL);
+    json_t *list = pids && pids->count <= PIDS_MAX ? json_array() : NULL;
+
+    for (size_t i = 0; list && i < pids->count; i++)
+        json_array_append_new(list, json_integer(pids->items[i]));
+    return ask(json_pack("{ss sI sb so*}", "command", "sync", "timeout", (json_int_t)timeout,
+                         "detail", detail, "pids", list),
+               timeout, NULL, NULL);
 }
 
 int client_symbols(pid_t pid, struct table *table)

@@ -3,6 +3,7 @@
 
 #include "formats/control_protocol.h"
 #include "symbols/table.h"
+#include "target/target.h"
 
 extern const char *client_run_directory;
 
@@ -10,6 +11,10 @@ extern const char *client_run_directory;
 bool client_daemon_is_running(void);
 
 int client_status(json_t **ret);
-int client_sync(uint64_t timeout);
+/*
+ * Asks for the names, or the detail too, of some processes; if `pids` is NULL, of all. Then waits
+ * until all that has happened so far is written out.
+ */
+int client_sync(const pid_list *pids, bool detail, uint64_t timeout);
 /* Fills an empty table. -ESRCH, which is not logged, if the daemon has no such process. */
 int client_symbols(pid_t pid, struct table *table);

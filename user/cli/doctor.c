@@ -136,7 +136,7 @@ static void check_service(pid_t pid)
     const json_t *process;
     size_t i;
 
-    client_sync(5 * SECOND);
+    client_sync(&(pid_list){&pid, 1}, false, 5 * SECOND);
     failed |= client_status(&status) < 0;
     json_array_foreach (json_object_get(status, "processes"), i, process) {
         if (number_of(process, "pid") != pid)

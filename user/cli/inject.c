@@ -12,7 +12,8 @@ static int run(int argc, char **argv)
                                             {"split", no_argument, NULL, 's'},
                                             {"jitdump", no_argument, NULL, 'j'},
                                             {}};
-    struct inject_options job = {.input_name = "perf.data"};
+    struct inject_options job = {.input_name = "perf.data",
+                                 .find_journal = process_code_sync_journal};
     struct stat in, out;
 
     for (int found; (found = verb_option(argc, argv, "i:o:", options)) != -1;) {
@@ -32,7 +33,6 @@ static int run(int argc, char **argv)
     if (fstat(input, &in) == 0 && stat(job.output, &out) == 0 && in.st_dev == out.st_dev &&
         in.st_ino == out.st_ino)
         exit_usage("%s is the input, which is never changed; give another -o", job.output);
-    job.state_directory = process_code_sync_journal();
     return inject(&job) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -9,7 +9,7 @@
 
 const char *process_code_directory;
 
-const char *process_code_sync_journal(void)
+static const char *sync_journal(const pid_list *pids, bool detail)
 {
     AUTO(json_decref) json_t *status = NULL;
 
@@ -17,10 +17,15 @@ const char *process_code_sync_journal(void)
         const char *used = text_of(json_object_get(status, "journal"), "state_directory");
 
         process_code_directory = process_code_directory ?: xstrdup(used);
-        if (client_sync(MINUTE) < 0)
+        if (client_sync(pids, detail, MINUTE) < 0)
             log_message("going on with the journal as it is");
     }
     return process_code_directory ?: STATE_DIRECTORY;
+}
+
+const char *process_code_sync_journal(const pid_list *profiled)
+{
+    return sync_journal(profiled, true);
 }
 
 static bool is_pid(pid_t pid, const void *context)
@@ -75,7 +80,7 @@ static int find_at(struct journal_reader *journal, pid_t pid, const struct momen
 struct process_history *process_code_history(pid_t pid, const struct moment *at, bool whole,
                                              struct journal_reader *journal)
 {
-    const char *directory = process_code_sync_journal();
+    const char *directory = sync_journal(&(pid_list){&pid, 1}, whole);
     struct process_history *history = NULL;
     struct reason reason;
     int r = journal_reader_open(directory, journal, &reason);

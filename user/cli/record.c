@@ -24,6 +24,7 @@ struct plan {
     const char *output, *pids; /* `pids` has commas, as perf takes them */
     char **command;
     word_list given, perf, daemon; /* options for perf: the user's, and ours, which go first */
+    pid_list targets;
     bool by_pid, split;
 };
 
@@ -162,6 +163,7 @@ static void add_pids(struct plan *plan)
             exit(EXIT_FAILURE);
         }
         VECTOR_PUSH(&plan->daemon, xprintf("--pid=%d", pid));
+        VECTOR_PUSH(&plan->targets, pid);
     }
 }
 
@@ -200,6 +202,7 @@ static int own_daemon_start(struct own_daemon *own_daemon, struct plan *plan)
     VECTOR_PUSH(&plan->daemon, xprintf("--state-dir=%s", process_code_directory));
     VECTOR_PUSH(&plan->daemon, "--journal-size=64G");
     VECTOR_PUSH(&plan->daemon, "--no-maps");
+    VECTOR_PUSH(&plan->daemon, "--always-detail");
     own_daemon->pid = private_daemon_start(&plan->daemon);
     return MIN(own_daemon->pid, 0);
 }
@@ -229,7 +232,7 @@ static bool await_end(const sigset_t *signals, pid_t command, pid_t perf)
     return false;
 }
 
-static int finish(const struct plan *plan, const char *raw, const char *state_directory)
+static int finish(const struct plan *plan, const char *raw)
 {
     AUTO_FREE char *old = xprintf("%s.old", plan->output);
     AUTO_CLOSE int input = verb_open_recording(raw);
@@ -242,8 +245,8 @@ static int finish(const struct plan *plan, const char *raw, const char *state_di
         rename(plan->output, old) < 0)
         return log_error(last_error(), "cannot rename %s to %s: %m", plan->output, old);
 
-    int r =
-        inject(&(struct inject_options){input, raw, plan->output, state_directory, plan->split});
+    int r = inject(
+        &(struct inject_options){input, raw, plan->output, process_code_sync_journal, plan->split});
 
     if (r < 0)
         return r;
@@ -279,7 +282,7 @@ static int record(struct plan *plan, struct held_command *held, const sigset_t *
     int r = client_daemon_is_running() ? 0 : own_daemon_start(&own_daemon, plan);
 
     complete_perf_options(plan, raw);
-    r = r ?: client_sync(MINUTE) ?: recorder_start(&recorder, &plan->perf, &plan->given);
+    r = r ?: client_sync(has_other_target(plan) ? NULL : &plan->targets, true, MINUTE) ?: recorder_start(&recorder, &plan->perf, &plan->given);
     if (r < 0) {
         unlink(raw);
         return r;
@@ -295,14 +298,14 @@ static int record(struct plan *plan, struct held_command *held, const sigset_t *
 
     *ret_ends_command = interrupted || (plan->by_pid && !failure);
 
-    const char *state_directory = process_code_sync_journal();
+    const char *state_directory = process_code_sync_journal(&plan->targets);
 
     own_daemon_stop(&own_daemon);
     if (!runs) {
         unlink(raw);
         return 0;
     }
-    r = (failure ? salvage(raw) : 0) ?: finish(plan, raw, state_directory);
+    r = (failure ? salvage(raw) : 0) ?: finish(plan, raw);
     if (r < 0 && access(raw, F_OK) == 0) {
         log_message("what was recorded is kept; name it with: jitsym --state-dir %s inject -i %s "
                     "-o %s",

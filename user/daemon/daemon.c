@@ -11,6 +11,8 @@ static int start_capture(struct daemon *daemon)
     discovery_init(&daemon->discovery, services, &daemon->files);
     process_set_init(&daemon->processes, services->options);
     process_tracker_init(&daemon->tracker, &daemon->processes, &daemon->builds, &daemon->ring);
+    demand_start(&daemon->demand, services->options, services->kernel, services->loop,
+                 &daemon->tracker.demand_listener);
     /* The ring goes first, since reading it makes work for the others. */
     watermark_add_source(&daemon->watermark, &daemon->ring.source);
     watermark_add_source(&daemon->watermark, &daemon->pool.source);
@@ -28,8 +30,13 @@ int daemon_start(struct daemon *daemon, const struct options *options, struct lo
     struct process_set *processes = &daemon->processes;
     int r;
 
-    daemon->services = (struct services){
-        options, kernel, loop, &daemon->pool, &daemon->watermark, &daemon->discovery.requests};
+    daemon->services = (struct services){options,
+                                         kernel,
+                                         loop,
+                                         &daemon->pool,
+                                         &daemon->watermark,
+                                         &daemon->discovery.requests,
+                                         &daemon->demand};
     daemon->view =
         (struct daemon_view){services,         &daemon->files, &daemon->discovery, processes,
                              &daemon->tracker, &daemon->maps,  &daemon->journal};

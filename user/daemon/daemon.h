@@ -11,6 +11,7 @@
 struct daemon {
     struct pool pool;
     struct watermark watermark;
+    struct demand demand;
     struct services services;
 
     struct build_set builds;

@@ -12,6 +12,8 @@ struct options {
     const struct addrinfo *metrics; /* or NULL */
     const char *map_directory;
     bool maps, container_maps, polled, verbose;
+    bool on_demand, always_detail;
+    uint64_t quiet_time;
     uint64_t map_mode;
     uint64_t keep_age, keep_count, keep_size; /* for the maps of processes that have gone */
     uint64_t journal_size, code_size;

@@ -101,10 +101,13 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Probes that were put in under another --probe-under, or without --polled, are not taken over. */
+/*
+ * Probes that were put in under another --probe-under, or without --polled, are not taken over.
+ * With --on-demand none are, since whoever wanted them is not known to the new daemon.
+ */
 static uint32_t scope_digest(const struct options *options)
 {
-    uint32_t digest = options->polled;
+    uint32_t digest = options->on_demand ? (uint32_t)clock_now() | 2 : options->polled;
 
     VECTOR_FOREACH (path, &options->probe_under)
         digest = crc32(digest, (const void *)*path, strlen(*path) + 1);

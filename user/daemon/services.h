@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/kernel.h"
-#include "daemon/options.h"
+#include "daemon/demand.h"
 #include "daemon/pool.h"
 #include "daemon/scan_queue.h"
 
@@ -14,4 +14,5 @@ struct services {
     struct pool *pool;
     struct watermark *watermark;
     struct scan_queue *scans;
+    struct demand *demand;
 };

@@ -2,7 +2,7 @@
 
 #include "journal/batch.h"
 
-#define LEVEL 6
+#define LEVEL 3
 #define WINDOW_LOG 20
 #define BATCH_BYTES (256 * KIB)
 #define FRAME_BYTES (256 * KIB)

@@ -55,9 +55,14 @@ void history_advance(struct process_history *history, uint64_t time)
            history->records.items[history->records_done].time <= time)
         table_apply(&history->table, &history->records.items[history->records_done++]);
     while (history->inferences_done < history->inferences.count &&
-           history->inferences.items[history->inferences_done].since <= time)
-        table_apply(&history->inferred,
-                    &history->inferences.items[history->inferences_done++].record);
+           history->inferences.items[history->inferences_done].since <= time) {
+        const struct record *found = &history->inferences.items[history->inferences_done++].record;
+
+        /* An earlier rundown may have found the same code, and a table keeps the first finding. */
+        table_apply(&history->inferred, &(struct record){found->time, found->start, found->size,
+                                                         .op = RECORD_WITHDRAW});
+        table_apply(&history->inferred, found);
+    }
 }
 
 static bool is_in_gap(const struct process_history *history, uint64_t address)

@@ -19,8 +19,7 @@ struct injection {
     struct reason reason; /* what is wrong with the input, or "" */
 };
 
-static int write_dumps(const struct journal_reader *journal, int directory,
-                       const char *state_directory)
+static int write_dumps(const struct journal_reader *journal, int directory)
 {
     int r = 0;
 
@@ -32,7 +31,7 @@ static int write_dumps(const struct journal_reader *journal, int directory,
         AUTO_FREE char *name = xprintf(JITDUMP_NAME, history->id.pid);
         AUTO_CLOSE int fd = openat(directory, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
-        r = fd < 0 ? last_error() : jitdump_write(fd, history, state_directory);
+        r = fd < 0 ? last_error() : jitdump_write(fd, history, journal->state_directory);
     }
     return r;
 }
@@ -74,9 +73,11 @@ static int write_all_files(struct injection *injection)
 
     r = r ?: atomic_file_begin_directory(&directory, path);
     if (r == 0 && options->jitdump)
-        r = write_dumps(injection->sources.journal, directory.fd, options->state_directory);
+        r = write_dumps(injection->sources.journal, directory.fd);
     r = r ?: write_recording(injection, file.fd, &images);
-    r = r ?: image_set_write(&images, directory.fd, options->state_directory, options->split);
+    r = r
+            ?: image_set_write(&images, directory.fd, injection->sources.journal->state_directory,
+                               options->split);
     if (r == 0 && (images.images || options->jitdump) && (r = atomic_file_commit(&directory)) < 0)
         return log_error(r, "cannot add to %s: %m; remove it, or give another -o", path);
     if (r == 0 && !injection->data->is_pipe && text_equal(options->output, "-") &&
@@ -109,7 +110,7 @@ int inject(const struct inject_options *options)
         r = refuse(&reason, -ENOTSUP, "perf inject --jit needs a recording made with -k mono");
     if (r < 0)
         return log_error(r, "%s: %s", options->input_name, reason.text);
-    r = survey_read_journal(&survey, data, options->input_name, options->state_directory, &journal);
+    r = survey_read_journal(&survey, data, options->input_name, options->find_journal, &journal);
     if (r < 0)
         return r;
 

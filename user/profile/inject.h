@@ -2,11 +2,12 @@
 #pragma once
 
 #include "formats/image.h"
+#include "profile/sources/survey.h"
 
 struct inject_options {
     int input;                       /* seekable */
     const char *input_name, *output; /* "-" is standard output */
-    const char *state_directory;
+    journal_finder *find_journal;
     bool split, jitdump;
 };
 

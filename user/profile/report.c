@@ -44,7 +44,7 @@ int report_add(struct summary *summary, enum side side, const struct report_inpu
     if (r < 0)
         return log_error(r, "%s: %s", input->path, reason.text);
     if (needs_journal &&
-        (r = survey_read_journal(&survey, data, input->path, input->find_journal(), &journal)) < 0)
+        (r = survey_read_journal(&survey, data, input->path, input->find_journal, &journal)) < 0)
         return r;
 
     struct name_sources sources = {needs_journal ? &journal : NULL, survey.clock,

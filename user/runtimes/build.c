@@ -68,15 +68,27 @@ int build_probe(struct build *build, struct elf_file *file, uint64_t address, ui
     return 0;
 }
 
-int build_probe_entry(struct build *build, struct elf_file *file, const struct elf_symbol *function,
-                      uint8_t tag)
+static int probe_arguments(struct build *build, struct elf_file *file,
+                           const struct elf_symbol *function, unsigned arguments, uint8_t tag)
 {
     if (!function->is_function)
         return refuse(&build->refusal, -ENOEXEC, "%s is not a function", function->name);
 
     AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, function);
 
-    return build_probe(build, file, arch_entry_site(&code), tag);
+    return build_probe(build, file, arch_entry_site(&code, arguments), tag);
+}
+
+int build_probe_entry(struct build *build, struct elf_file *file, const struct elf_symbol *function,
+                      uint8_t tag)
+{
+    return probe_arguments(build, file, function, ARCH_ARGUMENTS, tag);
+}
+
+int build_probe_first_argument(struct build *build, struct elf_file *file,
+                               const struct elf_symbol *function, uint8_t tag)
+{
+    return probe_arguments(build, file, function, 1, tag);
 }
 
 int build_probe_returns(struct build *build, struct elf_file *file,

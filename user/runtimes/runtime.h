@@ -20,6 +20,12 @@ struct site {
     uint8_t code[ARCH_BREAKPOINT_SIZE]; /* what a breakpoint there replaces */
 };
 
+/* Only a runtime that has rundown_detail() may have such probes. */
+static inline bool site_is_detail(const struct site *site)
+{
+    return site->tag & SITE_DETAIL;
+}
+
 /* One runtime as found in one file. It does not change once inspected. */
 struct build {
     const struct runtime *runtime;
@@ -59,14 +65,18 @@ struct runtime {
 
     /* A process that is under way may still have no JIT code, as when it has compiled nothing. */
     bool starts_without_code;
+    /* Optional: whether it has any JIT code yet, where a rundown would be slow to tell. */
+    bool (*has_code)(struct instance *instance);
     /* Turns an event into records. The target has run on since, and may be gone. */
     void (*decode)(struct instance *instance, const struct event *event, struct sink *sink);
     /* Optional: reads from the running target's memory which code it has now (a rundown). */
     int (*rundown)(struct instance *instance, struct sink *sink);
     /*
-     * Optional: then lists the interpreted methods. Maps leave those out, and do not wait for it.
+     * Optional: lists what is captured only while someone profiles, such as interpreted methods.
      */
-    void (*rundown_interpreted)(struct instance *instance, struct sink *sink);
+    int (*rundown_detail)(struct instance *instance, struct sink *sink);
+    /* That is machine code which is never freed. Maps have it too, so each `sync` lists it. */
+    bool detail_is_code;
     /* Frees instance->state, if that was set. It runs on the main thread, and must not block. */
     void (*release)(struct instance *instance);
 
@@ -108,6 +118,9 @@ static inline bool build_is_supported(const struct build *build)
 int build_probe(struct build *build, struct elf_file *file, uint64_t address, uint8_t tag);
 int build_probe_entry(struct build *build, struct elf_file *file, const struct elf_symbol *function,
                       uint8_t tag);
+/* The same, for a probe that reads only the first argument. That leaves more cheap places. */
+int build_probe_first_argument(struct build *build, struct elf_file *file,
+                               const struct elf_symbol *function, uint8_t tag);
 /* Plain probes on the return instructions. Unlike a uretprobe they leave the stack alone. */
 int build_probe_returns(struct build *build, struct elf_file *file,
                         const struct elf_symbol *function, uint8_t tag);

@@ -36,6 +36,15 @@ void sink_load(struct sink *sink, uint64_t start, uint64_t size, const struct sy
     }
 }
 
+void sink_copy(struct sink *sink, const struct record *load)
+{
+    sink->refused += sink_is_full(sink);
+    if (sink_is_full(sink))
+        return;
+    sink->bytes += record_bytes(load);
+    symbol_ref(VECTOR_PUSH(&sink->records, *load)->symbol);
+}
+
 void sink_move(struct sink *sink, uint64_t from, uint64_t start, uint64_t size)
 {
     add(sink, (struct record){.op = RECORD_MOVE, .from = from, .start = start, .size = size});

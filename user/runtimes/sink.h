@@ -18,6 +18,8 @@ bool sink_is_full(const struct sink *sink);
 
 /* A load with no name, or with an impossible range, is skipped. */
 void sink_load(struct sink *sink, uint64_t start, uint64_t size, const struct symbol_parts *parts);
+/* Adds a load that another sink of the same rundown has taken. */
+void sink_copy(struct sink *sink, const struct record *load);
 /* The code that began at `from` keeps its name. `size` is 0 if it is not known. */
 void sink_move(struct sink *sink, uint64_t from, uint64_t start, uint64_t size);
 void sink_load_named(struct sink *sink, uint64_t start, uint64_t size,

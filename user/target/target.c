@@ -12,12 +12,15 @@
 #define PAGEMAP_PRESENT (1ULL << 63)
 #define STRING_STEP 256UL /* divides the page size, so no step runs into an unmapped page */
 #define OPEN_TRIES 4
-#define CACHED_PAGES 4096
-#define CACHED_SIZE (4 * KIB)
+#define CACHE_LINES 1021
+#define CACHE_LINE_SIZE (2 * KIB) /* a read costs much the same up to this size */
 
-struct cached_page {
-    uint64_t end; /* 0 while it is empty */
-    char bytes[CACHED_SIZE];
+/* The bytes are apart, so that a line which is never used takes no memory. */
+struct read_cache {
+    struct {
+        uint64_t start, generation;
+    } tags[CACHE_LINES];
+    char lines[CACHE_LINES][CACHE_LINE_SIZE];
 };
 
 static pid_t find_thread(const struct target *target)
@@ -65,15 +68,18 @@ void target_close(struct target *target)
         close(target->memory);
     }
     target->opened = false;
-    target_cache(target, false);
+    target->caching = false;
+    free(TAKE(target->cache));
 }
 
 void target_cache(struct target *target, bool on)
 {
-    for (size_t i = 0; target->cache && i < CACHED_PAGES; i++)
-        free(target->cache[i]);
-    free(target->cache);
-    target->cache = on ? must_have(calloc(CACHED_PAGES, sizeof(*target->cache))) : NULL;
+    if (on && !target->cache) {
+        target->cache = xmalloc(sizeof(*target->cache));
+        memset(target->cache->tags, 0, sizeof(target->cache->tags));
+    }
+    target->caching = on;
+    target->cache_generation++;
 }
 
 static int read_afresh(struct target *target, uint64_t address, void *ret, size_t size)
@@ -93,24 +99,25 @@ static int read_afresh(struct target *target, uint64_t address, void *ret, size_
 
 int target_read(struct target *target, uint64_t address, void *ret, size_t size)
 {
-    uint64_t within = address % CACHED_SIZE, start = address - within;
+    uint64_t within = address % CACHE_LINE_SIZE, start = address - within;
 
-    if (!target->cache || size > CACHED_SIZE - within)
+    if (!target->caching || size == 0 || size > CACHE_LINE_SIZE - within)
         return read_afresh(target, address, ret, size);
 
-    struct cached_page **slot = &target->cache[address / CACHED_SIZE % CACHED_PAGES];
-    struct cached_page *page = *slot = *slot ?: NEW(struct cached_page);
+    size_t index = address / CACHE_LINE_SIZE % CACHE_LINES;
+    __auto_type tag = &target->cache->tags[index];
     int r = target->error;
 
     /* Asking the clock would cost more than a hit does, but a cyclic walk has only hits. */
-    if (++target->cached_reads % CACHED_PAGES == 0)
+    if (++target->cached_reads % CACHE_LINES == 0)
         r = target_open(target);
-    if (r == 0 && (!page->end || page->end != start + CACHED_SIZE)) {
-        r = read_afresh(target, start, page->bytes, CACHED_SIZE);
-        page->end = r < 0 ? 0 : start + CACHED_SIZE;
+    if (r == 0 && (tag->start != start || tag->generation != target->cache_generation)) {
+        r = read_afresh(target, start, target->cache->lines[index], CACHE_LINE_SIZE);
+        tag->start = start;
+        tag->generation = r < 0 ? 0 : target->cache_generation;
     }
     if (r == 0)
-        memcpy(ret, page->bytes + within, size);
+        memcpy(ret, target->cache->lines[index] + within, size);
     return r;
 }
 

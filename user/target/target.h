@@ -21,7 +21,9 @@ struct target {
     /* Opened on first use. They stay bound to the image, whatever becomes of its pid. */
     bool opened;
     int directory, memory;
-    struct cached_page **cache;
+    struct read_cache *cache;
+    bool caching;
+    uint64_t cache_generation; /* what was cached in an earlier one does not count */
     unsigned cached_reads;
     int error; /* why nothing more can be read: -ESRCH, -ETIMEDOUT or a failure of our own */
 };
@@ -34,10 +36,11 @@ struct mapping {
 };
 
 typedef VECTOR(struct mapping) mapping_list;
+typedef VECTOR(pid_t) pid_list;
 
 void target_close(struct target *target);
 
-/* While it is on, small reads may give what an earlier read of the same page saw. */
+/* While it is on, a small read may give what a nearby read saw since this was last called. */
 void target_cache(struct target *target, bool on);
 
 /* All of it or nothing: -EFAULT, or target->error. */

@@ -28,6 +28,8 @@ struct upid {
 	void *ns;
 };
 
+typedef unsigned long long __u64;
+
 typedef struct {
 	s64 counter;
 } atomic64_t;
@@ -39,8 +41,6 @@ typedef __u32 u32;
 typedef u32 __kernel_dev_t;
 
 typedef int __kernel_pid_t;
-
-typedef unsigned long long __u64;
 
 typedef struct {
 	int counter;
@@ -141,6 +141,10 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+struct hw_perf_event {
+	struct task_struct *target;
+};
+
 typedef __u64 u64;
 
 typedef __s64 time64_t;
@@ -162,11 +166,37 @@ struct kernfs_node {
 	u64 id;
 };
 
+struct list_head {
+	struct list_head *next;
+	struct list_head *prev;
+};
+
 struct mm_struct {
 	struct {
 		unsigned long exec_vm;
 		mm_flags_t flags;
 	};
+};
+
+struct perf_event_attr {
+	__u32 type;
+	__u64 config;
+	union {
+		__u64 sample_period;
+	};
+};
+
+struct perf_event {
+	struct list_head event_entry;
+	struct perf_event_attr attr;
+	struct hw_perf_event hw;
+	struct list_head owner_entry;
+	void *prog;
+	void *tp_event;
+};
+
+struct perf_event_context {
+	struct list_head event_list;
 };
 
 struct pid {
@@ -212,6 +242,8 @@ struct task_struct {
 	struct signal_struct *signal;
 	u64 self_exec_id;
 	struct css_set *cgroups;
+	struct perf_event_context *perf_event_ctxp;
+	struct list_head perf_event_list;
 };
 
 struct user_namespace {

@@ -4,7 +4,6 @@
 #include "bpf/runtimes/coreclr/method.h"
 
 #define ANNOUNCED_MAX 16384
-#define STUB_WITHIN_BLOCK 1 /* a PerfMapStubType: its block has been reported */
 
 struct announcement {
     struct process_id process;
@@ -195,7 +194,9 @@ static __always_inline void on_hit(struct hit *hit)
     }
     stub->type[0] = stub->owner[0] = '\0';
     if (site == CORECLR_STUB) {
-        if (layout->version >= 10 && (__u32)register_argument(hit->regs, 4) == STUB_WITHIN_BLOCK)
+        if (layout->version >= 10 &&
+            (__u32)register_argument(hit->regs, CORECLR_STUB_TYPE_ARGUMENT) ==
+                CORECLR_STUB_WITHIN_BLOCK)
             return;
         stub->type_address = register_argument(hit->regs, 0);
         stub->owner_address = register_argument(hit->regs, 1);

@@ -18,9 +18,13 @@
 #define CORECLR_ELEMENT_INTERNAL 0x21          /* in a signature, before a type handle */
 #define CORECLR_ELEMENT_INTERNAL_MODIFIER 0x22 /* before a byte and a type handle */
 
+/* From .NET 10, LogStubs takes a PerfMapStubType. This one says that its block has been reported.
+ */
+#define CORECLR_STUB_TYPE_ARGUMENT 4
+#define CORECLR_STUB_WITHIN_BLOCK 1
+
 enum coreclr_site {
     CORECLR_COMPILED,
-    CORECLR_PRECOMPILED,
     CORECLR_STUB,
     CORECLR_COUNTING_PAGE,
     CORECLR_FIXUP_PAGE,
@@ -28,6 +32,7 @@ enum coreclr_site {
     /* Not probes: these events describe a module, ahead of the first method that needs it. */
     CORECLR_MODULE,
     CORECLR_MODULE_BYTES,
+    CORECLR_PRECOMPILED = SITE_DETAIL,
 };
 
 /* The first six are the runtime's NativeCodeVersion::OptimizationTier. */

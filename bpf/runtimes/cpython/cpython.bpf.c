@@ -155,16 +155,19 @@ static __always_inline void on_hit(struct hit *hit)
 
     struct call *call = bpf_map_lookup_elem(&calls, &tid);
     bool compiled = (int)register_result(hit->regs) > 0;
+    bool saw_call = call && call->sp == register_sp(hit->regs);
 
     copy->origin = (struct cpython_origin){.exit = CPYTHON_UNKNOWN};
-    if (compiled && call && call->sp == register_sp(hit->regs)) {
+    if (compiled && saw_call) {
         if (copier.layout->minor >= 15)
             find_traced_origin(&copier, call->arguments[1]);
         else
             find_origin(hit, &copier, call);
     }
     bpf_map_delete_elem(&calls, &tid);
-    if (!compiled)
+    if (compiled && !saw_call)
+        emit_missed(hit);
+    if (!compiled || !saw_call)
         return;
     if (!cpython_read_header(&copier, copy->origin.executor, header) || header->uops <= 1) {
         emit(hit, 0, 0, ~0ULL);

@@ -15,8 +15,8 @@ enum hotspot_site {
     HOTSPOT_RETURNED,  /* the result is a finished blob */
     HOTSPOT_TRIMMED,   /* argument 0 is about to shrink to argument 1 bytes of code */
     HOTSPOT_FREED,
-    HOTSPOT_FIRST_RUN,        /* argument 1 is a Method that is about to get its counters */
-    HOTSPOT_FIRST_RUN_JDK_11, /* the same, in argument 0 */
+    HOTSPOT_FIRST_RUN = SITE_DETAIL, /* argument 1 is a Method that is about to get its counters */
+    HOTSPOT_FIRST_RUN_JDK_11,        /* the same, in argument 0 */
 };
 
 /* Offsets under the JVM's own names, all taken from its VMStructs table. */

@@ -19,8 +19,10 @@ static __always_inline int read_transformed(struct hit *hit, const struct call *
 {
     __u64 *found = bpf_map_lookup_elem(&transforming, call);
 
-    if (!found)
-        return -1;
+    if (!found) {
+        emit_missed(hit);
+        return 0;
+    }
 
     __u64 method = *found;
 

@@ -20,6 +20,7 @@ enum v8_site {
     V8_FUNCTION_COMPILED,
     V8_REGEXP_ASSEMBLED,
     V8_CODE_BUILT,
+    V8_CODE_FLUSHED, /* the same, told by the start of its instructions */
     V8_MOVED,
     V8_MOVED_IN_ALLOCATION, /* the same, with one more argument */
     V8_RANGE_FREED,

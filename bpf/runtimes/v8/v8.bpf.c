@@ -63,12 +63,17 @@ static __always_inline void on_regexp(struct hit *hit)
     emit(hit, v8_names_size(names), ~0ULL, 0); /* no range: the next event has it */
 }
 
-static __always_inline void on_code(struct hit *hit)
+static __always_inline __u64 code_at(const struct v8_layout *layout, __u64 instructions)
+{
+    return v8_word(NULL,
+                   instructions - layout->InstructionStream.body + layout->InstructionStream.code);
+}
+
+static __always_inline void on_code(struct hit *hit, __u64 object)
 {
     struct v8_code *code = fresh(hit, struct v8_code);
 
-    if (v8_read_code(NULL, hit->layout, referent(hit, 0), code) == 0 &&
-        !v8_is_function(hit->layout, code))
+    if (v8_read_code(NULL, hit->layout, object, code) == 0 && !v8_is_function(hit->layout, code))
         emit(hit, sizeof(*code), code->start, code->start + code->size);
 }
 
@@ -201,7 +206,9 @@ static __always_inline void on_hit(struct hit *hit)
     case V8_REGEXP_ASSEMBLED:
         return on_regexp(hit);
     case V8_CODE_BUILT:
-        return on_code(hit);
+        return on_code(hit, referent(hit, 0));
+    case V8_CODE_FLUSHED:
+        return on_code(hit, code_at(hit->layout, argument(hit, 0)));
     case V8_MOVED:
         return on_move(hit, argument(hit, 1));
     case V8_MOVED_IN_ALLOCATION:

@@ -172,6 +172,8 @@ static void run_trials(const struct runtime *runtime, bool has_service_manager)
         rig_open(&trial.rig, runtime, has_service_manager);
         /* Segments rotate every two seconds or so, and none expires. */
         trial.rig.options.keep_age = round % 2 ? 32 * SECOND : HOUR;
+        trial.rig.options.on_demand = round % 6 == 4 && !has_service_manager;
+        trial.rig.options.quiet_time = SECOND;
         for (; trial.action < ACTIONS; trial.action++) {
             unsigned choice = unit_random(100);
 

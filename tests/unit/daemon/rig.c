@@ -73,6 +73,7 @@ struct pending rig_try_sync(struct rig *rig, uint64_t timeout)
 {
     struct waiter waiter = {{on_synced}};
 
+    demand_add(&rig->daemon->demand, 0, 0, DEMAND_NAMES);
     sync_start(&waiter.sync, &rig->daemon->view, timeout);
     while (!waiter.done)
         if (!fake_loop_step(rig->loop))

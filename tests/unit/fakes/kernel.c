@@ -208,6 +208,19 @@ uint64_t kernel_cpu_time(struct kernel *kernel, pid_t pid)
     return process ? 1 + process->cpu_time : 0;
 }
 
+uint64_t kernel_profiler_count(struct kernel *kernel)
+{
+    return machine.profilers_started;
+}
+
+int kernel_list_profiled(struct kernel *kernel, profiled_list *ret)
+{
+    VECTOR_FOREACH (process, &machine.processes)
+        if ((*process)->profiled && !(*process)->ended)
+            VECTOR_PUSH(ret, (struct profiled_task){(*process)->id.pid});
+    return 0;
+}
+
 void kernel_close_last(struct kernel *kernel, int fd)
 {
     close(fd);

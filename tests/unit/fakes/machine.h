@@ -17,7 +17,7 @@
 struct fake_process {
     struct process_id id;
     uint64_t ended; /* 0 while it runs */
-    bool forked, has_runtime;
+    bool forked, has_runtime, profiled;
     bool lost_breakpoints; /* until the next attach */
     uint64_t cpu_time;
     unsigned code[SLOTS]; /* the number of the function in each slot, or 0 */
@@ -36,7 +36,7 @@ struct machine {
     bool ring_is_full;        /* for events about code */
     VECTOR(struct fake_process *) processes;
     VECTOR(struct fake_link) links;
-    unsigned last_function;
+    unsigned last_function, profilers_started;
 };
 
 extern struct machine machine;

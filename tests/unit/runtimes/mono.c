@@ -55,7 +55,11 @@ static void assert_rundown(const struct world *w, int result, size_t count, cons
     struct build build = {};
 
     memcpy(build.layout, &layout, sizeof(layout));
-    assert_int_equal(mono_rundown(&(struct instance){&build, .target = &target}, &sink), result);
+
+    struct instance instance = {&build, .target = &target};
+
+    assert_int_equal(mono_rundown(&instance, &sink) ?: mono_rundown_interpreted(&instance, &sink),
+                     result);
     assert_int_equal(sink.records.count, count);
     VECTOR_FOREACH (record, &sink.records)
         assert_string_equal(record->symbol->name, name);

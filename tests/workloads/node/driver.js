@@ -51,10 +51,15 @@ function spend(f, milliseconds) {
   for (const end = used() + milliseconds; used() < end;) f(100000);
 }
 
-// Compiles clock.js, and returns the monotonic clock's seconds before and after.
+// Returns the monotonic clock's seconds before and after a call.
+function during(f) {
+  const before = process.hrtime.bigint();
+  f();
+  return [before, process.hrtime.bigint()].map((time) => Number(time) / 1e9);
+}
+
 function markClock() {
-  const now = () => Number(process.hrtime.bigint()) / 1e9;
-  return [now(), new vm.Script('0', {filename: 'clock.js'}) && now()];
+  return during(() => new vm.Script('0', {filename: 'clock.js'}));
 }
 
 // Stops this process when a background thread has compiled a function, and the main thread has not

@@ -4,6 +4,7 @@
 #define ARCH_NAME "x86-64"
 #define ARCH_ELF EM_X86_64
 #define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE
+#define ARCH_ARGUMENTS 6 /* that are passed in registers */
 #define ARCH_BREAKPOINT_SIZE 1
 #define ARCH_REFERENCE_SIZE 4 /* the most bytes that make up one reference to an address */
 

@@ -72,10 +72,37 @@ static bool is_emulated(const struct decoder *decoder)
                                       instruction->detail->x86.operands[0].type == X86_OP_REG);
 }
 
-static bool keeps_arguments(const cs_insn *instruction)
+bool arch_is_emulated(const struct machine_code *code)
 {
-    const cs_x86_op *destination = &instruction->detail->x86.operands[0];
-    x86_reg written = destination->type == X86_OP_REG ? destination->reg : X86_REG_INVALID;
+    CLEANUP(decoder_close) struct decoder decoder = {};
+
+    return decoder_open(&decoder, code) == 0 && decoder_next(&decoder) && is_emulated(&decoder);
+}
+
+/* Which argument a register holds, whole or in its lower half; ARCH_ARGUMENTS if none. */
+static unsigned argument_in(x86_reg name)
+{
+    static const x86_reg names[ARCH_ARGUMENTS][2] = {
+        {X86_REG_RDI, X86_REG_EDI}, {X86_REG_RSI, X86_REG_ESI}, {X86_REG_RDX, X86_REG_EDX},
+        {X86_REG_RCX, X86_REG_ECX}, {X86_REG_R8, X86_REG_R8D},  {X86_REG_R9, X86_REG_R9D}};
+    unsigned number = 0;
+
+    while (number < ARCH_ARGUMENTS && names[number][0] != name && names[number][1] != name)
+        number++;
+    return number;
+}
+
+static x86_reg destination_of(const cs_insn *instruction)
+{
+    const cs_x86 *x86 = &instruction->detail->x86;
+
+    return x86->op_count && x86->operands[0].type == X86_OP_REG ? x86->operands[0].reg
+                                                                : X86_REG_INVALID;
+}
+
+static bool keeps_arguments(const cs_insn *instruction, unsigned arguments)
+{
+    x86_reg written = destination_of(instruction);
 
     switch (instruction->id) {
     case X86_INS_ENDBR64:
@@ -84,16 +111,18 @@ static bool keeps_arguments(const cs_insn *instruction)
     case X86_INS_TEST:
         return true;
     case X86_INS_MOV:
+    case X86_INS_MOVSXD:
     case X86_INS_MOVZX:
     case X86_INS_LEA:
         return written == X86_REG_RAX || written == X86_REG_EAX || written == X86_REG_R10 ||
-               written == X86_REG_R11;
+               written == X86_REG_R11 ||
+               (argument_in(written) >= arguments && argument_in(written) < ARCH_ARGUMENTS);
     default:
         return false;
     }
 }
 
-uint64_t arch_entry_site(const struct machine_code *function)
+uint64_t arch_entry_site(const struct machine_code *function, unsigned arguments)
 {
     CLEANUP(decoder_close) struct decoder decoder = {};
     uint64_t site = 0;
@@ -103,7 +132,7 @@ uint64_t arch_entry_site(const struct machine_code *function)
     for (int i = 0; !site && i < ENTRY_INSTRUCTIONS_MAX && decoder_next(&decoder); i++) {
         if (is_emulated(&decoder))
             site = decoder.instruction->address;
-        else if (!keeps_arguments(decoder.instruction))
+        else if (!keeps_arguments(decoder.instruction, arguments))
             break;
     }
     if (site <= function->address)
@@ -117,6 +146,36 @@ uint64_t arch_entry_site(const struct machine_code *function)
             return function->address;
     } while (decoder_next(&decoder));
     return decoder.left ? function->address : site;
+}
+
+int arch_call_sites(const struct machine_code *function, uint64_t callee, unsigned argument,
+                    call_site_list *sites)
+{
+    CLEANUP(decoder_close) struct decoder decoder = {};
+    AUTO_VECTOR address_list targets = {};
+    struct call_site next = {};
+    size_t before = sites->count;
+    int r = decoder_open(&decoder, function);
+
+    if (r < 0)
+        return r;
+    for (const cs_insn *instruction; (instruction = decoder_next(&decoder));) {
+        const cs_x86_op *source = &instruction->detail->x86.operands[1];
+
+        next.address = instruction->address;
+        if (branch_target(&decoder) == callee)
+            VECTOR_PUSH(sites, next);
+        else if (branch_target(&decoder))
+            VECTOR_PUSH(&targets, branch_target(&decoder));
+        next.is_constant = instruction->id == X86_INS_MOV && source->type == X86_OP_IMM &&
+                           argument_in(destination_of(instruction)) == argument;
+        next.value = source->imm;
+    }
+    /* A jump straight to the call may bring another value. */
+    for (size_t i = before; i < sites->count; i++)
+        VECTOR_FOREACH (target, &targets)
+            sites->items[i].is_constant &= *target != sites->items[i].address;
+    return decoder.left ? -EILSEQ : 0;
 }
 
 int arch_return_sites(const struct machine_code *function, address_list *sites)

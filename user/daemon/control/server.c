@@ -13,6 +13,7 @@
 #define CLIENTS_PER_USER_MAX 16
 #define IDLE_TIME (30 * SECOND)
 #define SYNC_TIME_MAX HOUR
+#define WAKING_TIME_MAX (10 * SECOND) /* for a process whose symbols are asked for */
 #define ACCEPT_PAUSE (100 * MILLISECOND)
 
 struct client {
@@ -24,6 +25,7 @@ struct client {
     struct buffer input, output;
     size_t sent;
     struct sync sync;
+    pid_t pid;      /* whose symbols it has asked for */
     bool streaming; /* `table` follows the output, from `address` on */
     struct table table;
     uint64_t address;
@@ -109,26 +111,85 @@ static void on_synced(struct sync *sync, const struct pending *stalled)
         reply(client, json_object());
 }
 
+/* Detail goes to the journal, which is root's. */
+static void add_demand(struct client *client, const json_t *request)
+{
+    struct demand *demand = client->daemon->services->demand;
+    enum demand_level level = client->uid == 0 && json_is_true(json_object_get(request, "detail"))
+                                  ? DEMAND_DETAIL
+                                  : DEMAND_NAMES;
+    const json_t *pids = json_object_get(request, "pids"), *pid;
+    size_t i;
+
+    demand_find_profilers(demand);
+    if (!pids || client->uid != 0)
+        demand_add(demand, client->uid, 0, level);
+    else
+        json_array_foreach (pids, i, pid)
+            demand_add(demand, 0, (pid_t)json_integer_value(pid), level);
+}
+
 static void serve_sync(struct client *client, const json_t *request)
 {
+    add_demand(client, request);
     await(client, 0);
     client->sync.done = on_synced;
     sync_start(&client->sync, client->daemon,
                MIN((uint64_t)number_of(request, "timeout"), SYNC_TIME_MAX));
 }
 
-static void serve_symbols(struct client *client, const json_t *request)
+/* NULL if it is unknown, or not the client's to see. */
+static const struct process *find_asked(const struct client *client)
 {
-    pid_t pid = (pid_t)number_of(request, "pid");
-    const struct process *process = process_tracker_refresh(client->daemon->tracker, pid);
+    const struct process *process = process_tracker_refresh(client->daemon->tracker, client->pid);
 
-    if (!process || !may_see(client->uid, process->uid)) {
+    return process && may_see(client->uid, process->uid) ? process : NULL;
+}
+
+static void send_symbols(struct sync *sync, const struct pending *stalled)
+{
+    struct client *client = CONTAINER_OF(sync, struct client, sync);
+    const struct process *process = find_asked(client);
+
+    if (!process) {
         reply(client, json_pack("{sb}", "known", false));
         return;
     }
     client->table = table_copy(&process->table);
     client->streaming = true;
     reply(client, json_pack("{sb}", "known", true));
+}
+
+static bool has_unlisted_code(const struct process *process)
+{
+    bool unlisted = false;
+
+    VECTOR_FOREACH (item, &process->runtimes) {
+        const struct loaded_runtime *runtime = *item;
+
+        unlisted |= loaded_runtime_can_run_down(runtime) &&
+                    (runtime->asleep || !runtime->under_way ||
+                     (runtime->probed->build->runtime->detail_is_code && !process->detailed));
+    }
+    return unlisted;
+}
+
+static void serve_symbols(struct client *client, const json_t *request)
+{
+    client->pid = (pid_t)number_of(request, "pid");
+    client->sync.done = send_symbols;
+
+    const struct process *process = find_asked(client);
+    bool waits = process && has_unlisted_code(process);
+
+    if (process && (waits || client->daemon->services->options->on_demand))
+        demand_add(client->daemon->services->demand, client->uid, client->pid, DEMAND_NAMES);
+    if (!waits) {
+        send_symbols(&client->sync, NULL);
+        return;
+    }
+    await(client, 0);
+    sync_start(&client->sync, client->daemon, WAKING_TIME_MAX);
 }
 
 static void serve(struct client *client)

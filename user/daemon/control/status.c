@@ -26,7 +26,8 @@ static json_t *describe_build(const struct probed_build *probed)
 /* Why it is served by rundowns alone, or NULL. */
 static const char *polled_reason(const struct loaded_runtime *loaded)
 {
-    return loaded_runtime_can_run_down(loaded) ? or_null(&loaded->no_probes) : NULL;
+    return loaded_runtime_can_run_down(loaded) && !loaded->asleep ? or_null(&loaded->no_probes)
+                                                                  : NULL;
 }
 
 static const char *doubt_of(const struct process *process, const struct loaded_runtime *loaded)
@@ -35,6 +36,8 @@ static const char *doubt_of(const struct process *process, const struct loaded_r
         return NULL;
     if (process->refused)
         return "its symbols have reached their limit";
+    if (loaded->asleep)
+        return NOT_IN_DEMAND;
     if (loaded->doubt.text[0])
         return loaded->doubt.text;
     if (loaded->rundown_since != NEVER)
@@ -100,13 +103,14 @@ static json_t *describe_process(const struct daemon_view *daemon, const struct p
         polled |= polled_reason(loaded) != NULL;
         complete &= !doubt && build_is_supported(loaded->probed->build);
     }
-    return json_pack(
-        "{sI so sI so sI sI sI sI sb sb so so}", "pid", NUMBER(process->id.pid), "command",
-        protocol_text(process->command), "uid", NUMBER(process->uid), "runtimes", descriptions,
-        "symbols", NUMBER(process->table.count - process->table.freed), "events",
-        NUMBER(process->events), "dropped", NUMBER(process->dropped), "skipped",
-        NUMBER(process->skipped + process->refused), "complete", complete, "polled", polled, "map",
-        describe_map(daemon, process), "container", describe_container(process));
+    return json_pack("{sI so sI so sI sI sI sI sb sb sb so so}", "pid", NUMBER(process->id.pid),
+                     "command", protocol_text(process->command), "uid", NUMBER(process->uid),
+                     "runtimes", descriptions, "symbols",
+                     NUMBER(process->table.count - process->table.freed), "events",
+                     NUMBER(process->events), "dropped", NUMBER(process->dropped), "skipped",
+                     NUMBER(process->skipped + process->refused), "complete", complete, "polled",
+                     polled, "detail", process->detailed, "map", describe_map(daemon, process),
+                     "container", describe_container(process));
 }
 
 static json_t *describe_files(const struct daemon_view *daemon, uid_t viewer)
@@ -122,7 +126,8 @@ static json_t *describe_files(const struct daemon_view *daemon, uid_t viewer)
 
             json_t *description = describe_build(*build);
             bool probed = build_is_supported((*build)->build) && !or_null(failure) &&
-                          !daemon->services->options->polled;
+                          !daemon->services->options->polled &&
+                          demand_is_any(daemon->services->demand);
 
             json_object_update_new(description,
                                    json_pack("{sI ss?}", "probes",

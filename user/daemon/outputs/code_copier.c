@@ -4,7 +4,7 @@
 #include "journal/code_store.h"
 
 /* Each process has an allowance, since a copy costs a system call and then compression. */
-#define ALLOWANCE_MAX (64 * MIB)
+#define ALLOWANCE_MAX (256 * MIB)
 #define ALLOWANCE_PER_SECOND (256 * KIB)
 #define PIECE_COST_MIN KIB
 #define FRAME_BYTES (128 * KIB)
@@ -68,6 +68,7 @@ static void run_copy(struct job *job)
     AUTO_BUFFER struct buffer bytes = {};
     struct code_batch batch = {};
 
+    target_cache(&target, true);
     VECTOR_FOREACH (wanted, &work->taken) {
         char *room = buffer_reserve(&bytes, wanted->size);
 
@@ -145,22 +146,34 @@ static bool spend_allowance(struct process_copier *work, const struct range *ran
     return true;
 }
 
+static void note(struct process_copier *work, const struct range *range)
+{
+    if (range->size <= CODE_PIECE_MAX && range->symbol->class->kind != KIND_INTERPRETED &&
+        !(range->flags & RECORD_FREED) && spend_allowance(work, range))
+        VECTOR_PUSH(&work->noted, (struct wanted){range->time, range->start, range->size});
+}
+
 static void on_applied(struct process_observer *observer, const struct process *process,
                        const struct record *record, enum table_change change)
 {
-    if (change == TABLE_UNCHANGED || record->op > RECORD_MOVE || process->ended)
+    if (!process->detailed || change == TABLE_UNCHANGED || record->op > RECORD_MOVE ||
+        process->ended)
         return;
 
     const struct range *range = table_find(&process->table, record->start);
 
-    if (!range || range->time != record->time || range->size > CODE_PIECE_MAX ||
-        range->symbol->class->kind == KIND_INTERPRETED)
-        return;
+    if (range && range->time == record->time)
+        note(find(observer, process) ?: add(observer, process), range);
+}
 
+static void on_detail_began(struct process_observer *observer, const struct process *process)
+{
     struct process_copier *work = find(observer, process) ?: add(observer, process);
 
-    if (spend_allowance(work, range))
-        VECTOR_PUSH(&work->noted, (struct wanted){range->time, range->start, range->size});
+    work->spent = work->noted.count = 0;
+    TABLE_FOREACH (range, &process->table)
+        note(work, range);
+    advance(work);
 }
 
 static void on_batch_applied(struct process_observer *observer, const struct process *process)
@@ -209,7 +222,10 @@ int code_copier_start(struct code_copier *copier, const struct services *service
 {
     *copier = (struct code_copier){
         .services = services,
-        .observer = {.applied = on_applied, .batch_applied = on_batch_applied, .ended = on_ended},
+        .observer = {.applied = on_applied,
+                     .batch_applied = on_batch_applied,
+                     .detail_began = on_detail_began,
+                     .ended = on_ended},
         .expiry_timer = {services->loop, on_expiry_timer},
         .expiry = {run_expiry, finish_expiry, LANE_JOURNAL,
                    .pending = {NEVER, "removing old copies of code", getpid()}},

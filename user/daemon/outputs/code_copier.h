@@ -1,6 +1,6 @@
 /*
- * Copies new machine code out of the processes and into the code store, as far as time allows. The
- * unwinder and `perf annotate` read it from there.
+ * Copies the machine code of the processes that are being profiled into the code store, as far as
+ * time allows. The unwinder and `perf annotate` read it from there.
  */
 #pragma once
 

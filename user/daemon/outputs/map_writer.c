@@ -5,7 +5,8 @@
 #include "formats/perf_map.h"
 
 #define WRITE_INTERVAL (20 * MILLISECOND)
-#define WRITE_REST 25 /* times what a write took, which keeps the cost of rewriting linear */
+#define WRITE_REST 25      /* times what a write took, which keeps the cost of rewriting linear */
+#define UNWATCHED_REST 500 /* the same while nobody profiles the process */
 #define RETRY_INTERVAL SECOND
 #define FORK_DELAY (100 * MILLISECOND) /* most children exec before that, and need no map */
 #define DUMP_GRACE (5 * SECOND)        /* for whoever asked for a one-off dump to read it */
@@ -64,6 +65,7 @@ struct map_job {
     struct map_claim claim;
     struct changes changes;
     struct table table;
+    uint64_t cpu_time;
     int result;
 };
 
@@ -172,6 +174,7 @@ static void run_writing(struct job *job)
     const struct changes *changes = &writing->changes;
     struct map_file *file = &writing->file;
     const struct buffer *lines = changes->rewrite ? NULL : &changes->lines;
+    uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool noted = file->written;
 
     if (changes->remove || writing->last) {
@@ -190,6 +193,7 @@ static void run_writing(struct job *job)
     }
     if (noted && !file->written)
         map_index_remove(writing->writer->index, file->pid);
+    writing->cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
 }
 
 static void take_result(struct map *map, int result)
@@ -219,6 +223,7 @@ static void finish_writing(struct job *job)
 {
     AUTO_FREE struct map_job *writing = CONTAINER_OF(job, struct map_job, job);
     struct map *map = writing->map;
+    bool watched = map->process && map->process->detailed;
     uint64_t now = clock_now(), rest = WRITE_REST * (now - job->started);
     struct map_writer *writer = map->writer;
 
@@ -231,6 +236,8 @@ static void finish_writing(struct job *job)
     if (writing->changes.first && writing->result == 0)
         count_delay(&map->writer->delays, now - writing->changes.first);
     if (writing->changes.write && !map->changes.remove) {
+        if (!watched && map->process)
+            rest = MAX(rest, UNWATCHED_REST * writing->cpu_time);
         map->next_write = now + MAX(WRITE_INTERVAL, MIN(rest, 10 * SECOND));
         take_result(map, writing->result);
     }
@@ -385,6 +392,16 @@ static void on_changed(struct process_observer *observer, const struct process *
     }
 }
 
+static void on_detail_began(struct process_observer *observer, const struct process *process)
+{
+    struct map *map = map_of(writer_of(observer), process);
+
+    if (map && !map->inherited && !map->error) {
+        map->next_write = 0;
+        schedule(map);
+    }
+}
+
 static void on_forked(struct process_observer *observer, const struct process *child,
                       const struct process *parent)
 {
@@ -532,6 +549,7 @@ int map_writer_start(struct map_writer *writer, const struct services *services,
                                                  .applied = on_applied,
                                                  .forked = on_forked,
                                                  .changed = on_changed,
+                                                 .detail_began = on_detail_began,
                                                  .ended = on_ended,
                                                  .pid_reused = on_pid_reused};
     if ((writer->directory = map_directory_open(services->options->map_directory)) < 0)

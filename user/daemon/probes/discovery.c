@@ -1,6 +1,8 @@
 #include "daemon/probes/discovery.h"
 
-#define POLL_INTERVAL (4 * MILLISECOND)
+#define PAUSE_MIN (4 * MILLISECOND)
+#define PAUSE_MAX (32 * MILLISECOND)
+#define BUSY_RECORDS 100 /* in one batch; the kernel's buffers hold five times as many */
 #define RESCAN_INTERVAL MINUTE
 #define RESCAN_SOON SECOND
 #define SEGMENT_GAP_MAX (4 * MIB)
@@ -192,20 +194,23 @@ static void on_mapping(pid_t pid, const struct inode_id *inode, void *context)
         scan_queue_add(&discovery->requests, pid, clock_now());
 }
 
-static bool read_events(struct batch_watch *watch)
+static enum batch_outcome read_events(struct batch_watch *watch)
 {
     struct discovery *discovery = CONTAINER_OF(watch, struct discovery, events_watch);
     int count =
         discovery->listening ? mapping_events_read(&discovery->events, on_mapping, discovery) : 0;
+    /* JITs map and protect anonymous code all the time, which is no news. */
+    bool urgent = count < 0 || count > BUSY_RECORDS || discovery->new_programs ||
+                  discovery->requests.processes.count;
 
     read_requests(discovery);
     if (count < 0)
-        timer_after(&discovery->rescan, 10 * POLL_INTERVAL);
+        timer_after(&discovery->rescan, 10 * PAUSE_MIN);
     /* With --pid someone is recording, and a late start would cost them names. */
     if (!discovery->services->options->kernel.pids.count)
         watch_for_storm(discovery, discovery->new_programs);
     discovery->new_programs = 0;
-    return count != 0;
+    return count == 0 ? BATCH_EMPTY : urgent ? BATCH_URGENT : BATCH_CAN_WAIT;
 }
 
 static bool has_changed(const struct discovery *discovery, const struct task_info *task)
@@ -252,7 +257,7 @@ void discovery_init(struct discovery *discovery, const struct services *services
         .services = services,
         .files = files,
         .rescan = {services->loop, on_rescan},
-        .events_watch = {read_events, POLL_INTERVAL},
+        .events_watch = {read_events, PAUSE_MIN, PAUSE_MAX},
         .storm = {services->loop, on_storm_timer},
     };
     scan_queue_start(&discovery->requests, services->loop, on_requests);

@@ -14,6 +14,7 @@ static int attach_builds(struct probe_set *set, int file)
             .file = file,
             .turn = set->saved.turn,
             .pid = (pid_t)set->saved.holder.pid,
+            .detail = set->detail,
             .multi = kernel_uses_multi_links(kernel),
         };
 

@@ -16,6 +16,7 @@ struct probe_set {
      */
     int file;
     struct inode_id inode;
+    bool detail; /* it has the sites with SITE_DETAIL, and is not saved for the next daemon */
     /* Its holder is zero for all processes, and its `attached` is 0 until they are in. */
     struct saved_links saved;
 

@@ -39,7 +39,7 @@ void probed_file_close(struct probed_file *file)
 /* The descriptor goes last, since its lease is what keeps a writer from the probed code. */
 static void free_if_done(struct probed_file *file)
 {
-    if (!file->retired || file->set_count)
+    if (!file->retired || !LIST_EMPTY(&file->sets))
         return;
     if (file->fd >= 0)
         probed_file_close(file);
@@ -131,7 +131,6 @@ static struct probe_set *add_set(struct probed_file *file, const struct process_
         .last_use = -1,
     };
     LIST_INSERT_HEAD(&file->sets, set, link);
-    file->set_count++;
     return set;
 }
 
@@ -171,7 +170,6 @@ static void finish_detach(struct job *job)
     struct probed_file *file = set->owner;
 
     LIST_REMOVE(set, link);
-    file->set_count--;
     /* A request may have been waiting for this. */
     tell_changed(file, (pid_t)set->saved.holder.pid, job->pending.since);
     free_if_done(file);
@@ -192,8 +190,8 @@ static void take_out_since(struct probe_set *set, uint64_t since)
 }
 
 /* The set of this turn that reaches the process, if it is in, or on its way in or out. */
-static struct probe_set *find_set(const struct probed_file *file, const struct process_id *id,
-                                  bool turn)
+static struct probe_set *find_set_of_kind(const struct probed_file *file,
+                                          const struct process_id *id, bool turn, bool detail)
 {
     struct probe_set *set;
 
@@ -201,11 +199,17 @@ static struct probe_set *find_set(const struct probed_file *file, const struct p
     LIST_FOREACH (set, &file->sets, link) {
         const struct process_id *holder = &set->saved.holder;
 
-        if (set->saved.turn == turn &&
+        if (set->saved.turn == turn && set->detail == detail &&
             (!holder->pid || (holder->pid == id->pid && holder->start_time == id->start_time)))
             return set;
     }
     return NULL;
+}
+
+static struct probe_set *find_set(const struct probed_file *file, const struct process_id *id,
+                                  bool turn)
+{
+    return find_set_of_kind(file, id, turn, false);
 }
 
 static bool is_for_earlier_image(const struct probe_set *set, const struct process_id *id)
@@ -263,10 +267,20 @@ static void finish_attach(struct job *job)
     tell_changed(file, (pid_t)set->saved.holder.pid, since);
 }
 
+static bool has_room_for_a_set(const struct probed_file *file)
+{
+    unsigned count = 0;
+    const struct probe_set *set;
+
+    LIST_FOREACH (set, &file->sets, link)
+        count += !set->detail;
+    return count < (kernel_uses_multi_links(file->services->kernel) ? SETS_MAX : PERF_SETS_MAX);
+}
+
 static const char *find_obstacle(const struct probed_file *file)
 {
-    unsigned most = kernel_uses_multi_links(file->services->kernel) ? SETS_MAX : PERF_SETS_MAX;
-
+    if (!demand_is_any(file->services->demand))
+        return NOT_IN_DEMAND;
     if (file->services->options->polled)
         return "jitsymd runs with --polled";
     if (file->suspensions)
@@ -275,7 +289,7 @@ static const char *find_obstacle(const struct probed_file *file)
         return "its runtime's file is open for writing";
     if (file->retry.due && file->failure.text[0])
         return file->failure.text;
-    if (file->waits_for_start && file->set_count >= most)
+    if (file->waits_for_start && !has_room_for_a_set(file))
         return "too many processes of its runtime have probes";
     return NULL;
 }
@@ -285,9 +299,10 @@ const char *probed_file_request(struct probed_file *file, const struct process_i
 {
     bool own = file->waits_for_start || file->services->options->kernel.pids.count;
     struct probe_set *set = find_set(file, id, file->turn);
-    const char *obstacle = find_obstacle(file);
 
     if (set && (set->unwanted || is_for_earlier_image(set, id))) {
+        const char *obstacle = find_obstacle(file);
+
         take_out_since(set, obstacle ? NEVER : since); /* two sets would double each event */
         return obstacle;
     }
@@ -295,8 +310,8 @@ const char *probed_file_request(struct probed_file *file, const struct process_i
         return "it does not map its runtime's code from the file";
     if (set && set->busy)
         set->job.pending.since = MIN(set->job.pending.since, since);
-    if (set || obstacle)
-        return set ? NULL : obstacle;
+    if (set || find_obstacle(file))
+        return set ? NULL : find_obstacle(file);
     /* Silent until all are in: names from probes that then come out again would go stale. */
     if (LIST_EMPTY(&file->sets))
         give_turn(file, !file->turn);
@@ -325,6 +340,43 @@ void probed_file_notice(struct probed_file *file, const struct sighting *sightin
 void probed_file_release(struct probed_file *file, const struct process_id *id)
 {
     struct probe_set *set = file->waits_for_start ? find_set(file, id, file->turn) : NULL;
+
+    if (set && !is_for_earlier_image(set, id))
+        take_out(set);
+    probed_file_release_detail(file, id);
+}
+
+static void finish_detail_attach(struct job *job)
+{
+    struct probe_set *set = probe_set_finished(job);
+
+    if (set->unwanted)
+        take_out_since(set, job->pending.since);
+    else
+        tell_changed(set->owner, (pid_t)set->saved.holder.pid, job->pending.since);
+}
+
+bool probed_file_request_detail(struct probed_file *file, const struct process_id *id, uid_t uid,
+                                uint64_t since)
+{
+    struct probe_set *set = find_set_of_kind(file, id, file->turn, true);
+
+    if (!set) {
+        set = add_set(file, id, file->turn);
+        set->detail = true;
+        probe_set_attach(set, (struct pending){since, .pid = (pid_t)id->pid, .uid = uid},
+                         finish_detail_attach);
+    } else if (is_for_earlier_image(set, id)) {
+        take_out(set);
+    }
+    if (set->busy)
+        set->job.pending.since = MIN(set->job.pending.since, since);
+    return !set->busy;
+}
+
+void probed_file_release_detail(struct probed_file *file, const struct process_id *id)
+{
+    struct probe_set *set = find_set_of_kind(file, id, file->turn, true);
 
     if (set && !is_for_earlier_image(set, id))
         take_out(set);
@@ -464,6 +516,8 @@ bool probed_file_sweep(struct probed_file *file)
     LIST_FOREACH (set, &file->sets, link) {
         const struct process_id *holder = &set->saved.holder;
 
+        if (!file->waits_for_start && !demand_is_any(file->services->demand))
+            take_out(set);
         if (!set->unwanted && holder->pid &&
             ((!set->busy && set->result < 0) || has_gone(file, holder, file->waits_for_start)))
             take_out(set);

@@ -4,7 +4,7 @@
  * If the runtime has a rundown, each process gets a set of its own, when the tracker asks for it.
  * So a process that is still starting, or that cannot take probes, can be left out. Otherwise no
  * event may be missed, and one set for all processes goes in as soon as the file is seen; with
- * --pid that is one for each pid.
+ * --pid that is one for each pid. A process that is being profiled gets a second set, for detail.
  */
 #pragma once
 
@@ -27,7 +27,6 @@ struct probed_file {
     bool waits_for_start; /* each process gets probes of its own, once it is under way */
     bool turn;            /* only the sets that have this turn send events */
     LIST_HEAD(, probe_set) sets;
-    unsigned set_count;
     char *saved_name;
 
     unsigned suspensions;  /* no probes go in while there are any */
@@ -56,6 +55,13 @@ const char *probed_file_request(struct probed_file *file, const struct process_i
                                 uint64_t since);
 /* Takes out the probes that are the process's own. */
 void probed_file_release(struct probed_file *file, const struct process_id *id);
+/*
+ * Has the process's probes for detail put in, unless they are. Returns false while they are on
+ * their way. If they cannot go in, the process does without.
+ */
+bool probed_file_request_detail(struct probed_file *file, const struct process_id *id, uid_t uid,
+                                uint64_t since);
+void probed_file_release_detail(struct probed_file *file, const struct process_id *id);
 /* Has the kernel write the breakpoints again, into a process that has lost them. */
 void probed_file_rewrite(struct probed_file *file, const struct process_id *id, uid_t uid,
                          uint64_t since);
@@ -75,7 +81,7 @@ void probed_file_move(struct probed_file *file, struct inspection *inspection);
 
 /* Whether someone is waiting on the lease to open it for writing. */
 bool probed_file_has_writer(const struct probed_file *file);
-/* Takes out the probes of processes that have gone. Returns whether the file is in use. */
+/* Takes out the probes that no process has any use for. Returns whether the file is in use. */
 bool probed_file_sweep(struct probed_file *file);
 /* Whether a later process is likely to use it, and holding it stands in nobody's way. */
 bool probed_file_is_worth_keeping(const struct probed_file *file);

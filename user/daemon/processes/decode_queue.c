@@ -413,6 +413,7 @@ void decode_queue_find_oldest(const struct decode_queue *queue, struct pending *
     if (process->ended)
         pending.since = MIN(pending.since, process->ended);
     VECTOR_FOREACH (runtime, &process->runtimes)
-        pending.since = MIN(pending.since, (*runtime)->rundown_since);
+        pending.since =
+            MIN(pending.since, MIN((*runtime)->rundown_since, (*runtime)->detail_since));
     pending_take_older(oldest, &pending);
 }

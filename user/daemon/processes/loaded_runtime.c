@@ -7,7 +7,7 @@ struct loaded_runtime *loaded_runtime_new(struct probed_build *probed, uint64_t 
     runtime->instance = (struct instance){.build = probed->build, .bias = bias};
     runtime->probed = probed;
     runtime->seen = clock_now();
-    runtime->rundown_since = runtime->unconfirmed_since = NEVER;
+    runtime->rundown_since = runtime->detail_since = runtime->unconfirmed_since = NEVER;
     probed->references++;
     return runtime;
 }
@@ -49,4 +49,11 @@ void loaded_runtime_ask_rundown(struct loaded_runtime *runtime, uint64_t since)
     runtime->rundown_asked = clock_now();
     if (loaded_runtime_can_run_down(runtime))
         runtime->rundown_since = MIN(runtime->rundown_since, MIN(since, runtime->rundown_asked));
+}
+
+void loaded_runtime_ask_detail(struct loaded_runtime *runtime, uint64_t since)
+{
+    runtime->detail_asked = clock_now();
+    if (loaded_runtime_can_run_down(runtime) && runtime->probed->build->runtime->rundown_detail)
+        runtime->detail_since = MIN(runtime->detail_since, MIN(since, runtime->detail_asked));
 }

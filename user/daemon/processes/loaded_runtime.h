@@ -20,6 +20,7 @@ struct loaded_runtime {
     uint64_t verified;       /* when its breakpoints were last seen to be in */
     unsigned rewrites;       /* how often they were found missing since then */
     bool had_probes;         /* ever, or by a fork */
+    bool asleep;             /* it has none, and is not polled either, for want of demand */
     bool suspends_file;      /* for a debugger */
     struct reason unfit;     /* why it can never have probes, or "" */
     struct reason no_probes; /* why it has none now; "" if it has, or they are on their way */
@@ -34,11 +35,16 @@ struct loaded_runtime {
     /* Its rundowns. */
     uint64_t rundown_asked;    /* when one last was; 0 until then */
     uint64_t rundown_since;    /* when the oldest cause of one happened; NEVER if none is due */
-    uint64_t half_done;        /* when one began that has yet to list interpreted methods */
     bool repeats_rundown;      /* the next one is followed by another */
     unsigned rundown_failures; /* in a row */
     uint64_t next_rundown;     /* none starts before this time */
     uint64_t next_poll;        /* no poll is asked for before this time, except by `sync` */
+
+    /* Its detail. */
+    bool detail_listed;       /* since its probes for detail went in, or that is due */
+    uint64_t detail_asked;    /* when a rundown of it last was */
+    uint64_t detail_since;    /* when the oldest cause of one happened; NEVER if none is due */
+    unsigned detail_failures; /* in a row */
 };
 
 struct loaded_runtime *loaded_runtime_new(struct probed_build *probed, uint64_t bias);
@@ -51,3 +57,10 @@ bool loaded_runtime_takes(const struct loaded_runtime *runtime, uint64_t time);
 bool loaded_runtime_can_run_down(const struct loaded_runtime *runtime);
 /* Asks for a rundown, if the runtime has one, because of something that happened at `since`. */
 void loaded_runtime_ask_rundown(struct loaded_runtime *runtime, uint64_t since);
+/* The same for its detail alone. */
+void loaded_runtime_ask_detail(struct loaded_runtime *runtime, uint64_t since);
+
+static inline bool loaded_runtime_is_polled(const struct loaded_runtime *runtime)
+{
+    return runtime->under_way && runtime->no_probes.text[0] && !runtime->asleep;
+}

@@ -1,8 +1,14 @@
 #include "daemon/processes/probe_keeper.h"
 
 #include "daemon/probes/probed_file.h"
+#include "daemon/processes/detail.h"
+#include "daemon/processes/rundown.h"
 
 #define FORK_DELAY (50 * MILLISECOND) /* most children exec before that, and need no probes */
+/* Unless someone wants it sooner, a process is left alone until it is this old, or has done this
+ * much. */
+#define YOUTH (600 * MILLISECOND)
+#define YOUTH_CPU (400 * MILLISECOND)
 #define START_POLL_MIN (5 * MILLISECOND)
 #define START_POLL_MAX SECOND
 #define DEBUGGER_POLL_MIN MILLISECOND
@@ -21,6 +27,37 @@ static bool has_rundown(const struct loaded_runtime *runtime)
 static bool is_starting(const struct loaded_runtime *runtime)
 {
     return loaded_runtime_file(runtime) && has_rundown(runtime) && !runtime->under_way;
+}
+
+static enum demand_level level_of(const struct probe_keeper *keeper)
+{
+    const struct process *process = keeper->process;
+
+    return demand_level(keeper->services->demand, (pid_t)process->id.pid, process->uid);
+}
+
+/* Whether someone has asked about it, or profiles it, and so is waiting for its names. */
+static bool is_awaited(const struct probe_keeper *keeper)
+{
+    const struct process *process = keeper->process;
+
+    return level_of(keeper) == DEMAND_DETAIL ||
+           demand_last_asked(keeper->services->demand, (pid_t)process->id.pid, process->uid) >=
+               process->id.start_time;
+}
+
+/* From when on it is worth looking whether the process is under way. */
+static uint64_t first_look(const struct probe_keeper *keeper)
+{
+    if (level_of(keeper) == DEMAND_NOTHING)
+        return NEVER;
+
+    const struct process_id *id = &keeper->process->id;
+    uint64_t used = kernel_cpu_time(keeper->services->kernel, (pid_t)id->pid);
+
+    if (is_awaited(keeper) || used >= YOUTH_CPU)
+        return 0;
+    return MIN(id->start_time + YOUTH, clock_now() + MAX((YOUTH_CPU - used) / 2, YOUTH_CPU / 8));
 }
 
 /* A wait that has been long is likely to go on for long. */
@@ -76,8 +113,11 @@ static void follow_probes(struct probe_keeper *keeper, struct loaded_runtime *ru
 
     if (attached == runtime->attached)
         return;
+    /* Its events that are still in the ring will not be taken. */
     if (runtime->probed_since)
-        coverage_end(&keeper->coverage, runtime, clock_now(), "its probes were taken out");
+        coverage_end(&keeper->coverage, runtime,
+                     ring_reader_read_until(keeper->coverage.queue->context->ring),
+                     "its probes were taken out");
     runtime->attached = attached;
     runtime->rewrites = 0;
     if (!attached || runtime->unfit.text[0])
@@ -85,16 +125,31 @@ static void follow_probes(struct probe_keeper *keeper, struct loaded_runtime *ru
     coverage_begin(&keeper->coverage, runtime, attached, since);
     /*
      * A thread that passed a probe's place just before it went in may list its code only after the
-     * rundown has read that list.
+     * rundown has read that list. So the rundown waits, or if someone else does, is repeated.
      */
-    runtime->repeats_rundown =
-        kernel_cpu_time(keeper->services->kernel, (pid_t)keeper->process->id.pid) !=
-        keeper->checked_cpu_time;
+    bool ran = kernel_cpu_time(keeper->services->kernel, (pid_t)keeper->process->id.pid) !=
+               keeper->checked_cpu_time;
+
+    runtime->repeats_rundown = ran && is_awaited(keeper);
+    if (ran && !runtime->repeats_rundown)
+        runtime->next_rundown = clock_now() + RUNDOWN_SETTLING_TIME;
     /*
      * An attach can succeed and put no breakpoint in. Those for all processes show by their events.
      */
     if (file->waits_for_start)
         probe_keeper_ask(keeper, since);
+}
+
+/* Probes that serve all processes are their file's to take out. */
+static void follow_demand(struct probe_keeper *keeper, struct loaded_runtime *runtime,
+                          struct probed_file *file, uint64_t since)
+{
+    runtime->asleep = level_of(keeper) == DEMAND_NOTHING && file->waits_for_start &&
+                      !(keeper->debugged_since && runtime->attached);
+    if (runtime->asleep) {
+        probed_file_release(file, &keeper->process->id);
+        follow_probes(keeper, runtime, file, since);
+    }
 }
 
 /* Returns why the runtime gets none, or NULL. */
@@ -103,6 +158,8 @@ static const char *request_probes(struct probe_keeper *keeper, struct loaded_run
 {
     const struct process *process = keeper->process;
 
+    if (runtime->asleep)
+        return NOT_IN_DEMAND;
     if (runtime->unfit.text[0])
         return runtime->unfit.text;
     if (runtime->attached)
@@ -126,15 +183,17 @@ void probe_keeper_update(struct probe_keeper *keeper, uint64_t since)
 
         if (!file)
             continue;
+
+        bool was_polled = loaded_runtime_is_polled(runtime);
+
         follow_debugger(keeper, runtime, file);
         follow_probes(keeper, runtime, file, since);
+        follow_demand(keeper, runtime, file, since);
 
         const char *obstacle = request_probes(keeper, runtime, file, since);
-        bool begins_polling =
-            obstacle && runtime->under_way && has_rundown(runtime) && !runtime->no_probes.text[0];
 
         snprintf(runtime->no_probes.text, REASON_SIZE, "%s", obstacle ?: "");
-        if (begins_polling)
+        if (!was_polled && loaded_runtime_is_polled(runtime) && has_rundown(runtime))
             probe_keeper_ask(keeper, since);
         /* It may have lost its probes with an earlier daemon. */
         if (obstacle && !has_rundown(runtime) && runtime->unconfirmed_since != NEVER) {
@@ -142,6 +201,8 @@ void probe_keeper_update(struct probe_keeper *keeper, uint64_t since)
             runtime->unconfirmed_since = NEVER;
         }
     }
+    if (!process->ended)
+        detail_update(process, keeper->services->demand, !keeper->debugged_since, since);
     coverage_publish(&keeper->coverage);
     decode_queue_wake(keeper->coverage.queue);
 }
@@ -267,7 +328,7 @@ static void start_check(struct probe_keeper *keeper, uint64_t since)
         const struct loaded_runtime *runtime = *item;
         const struct probed_file *file = loaded_runtime_file(runtime);
 
-        if (is_starting(runtime))
+        if (is_starting(runtime) && clock_now() >= first_look(keeper))
             process_check_ask(check, runtime, CHECK_UNDER_WAY);
         else if (file && runtime->attached && !runtime->unfit.text[0] &&
                  !probed_file_is_rewriting(file, &process->id))
@@ -294,9 +355,10 @@ static uint64_t poll_runtimes(struct probe_keeper *keeper, uint64_t asked, uint6
 
     VECTOR_FOREACH (item, &keeper->process->runtimes) {
         struct loaded_runtime *runtime = *item;
-        bool polled = runtime->under_way && runtime->no_probes.text[0];
+        bool polled = loaded_runtime_is_polled(runtime);
 
-        if (!loaded_runtime_can_run_down(runtime) || !(polled || runtime->rundown_failures))
+        if (!loaded_runtime_can_run_down(runtime) || runtime->asleep ||
+            !(polled || runtime->rundown_failures))
             continue;
         if (polled)
             runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, now);
@@ -346,9 +408,12 @@ static void check_if_due(struct probe_keeper *keeper, uint64_t asked, uint64_t c
         return;
     VECTOR_FOREACH (runtime, &keeper->process->runtimes)
         starting |= is_starting(*runtime);
-    keeper->next_check =
-        clock_now() +
-        (starting ? backoff(keeper->began, START_POLL_MIN, START_POLL_MAX) : CHECK_INTERVAL);
+    keeper->next_check = clock_now() + CHECK_INTERVAL;
+    if (starting)
+        keeper->next_check =
+            MIN(keeper->next_check,
+                MAX(first_look(keeper),
+                    clock_now() + backoff(keeper->began, START_POLL_MIN, START_POLL_MAX)));
     if (asked != NEVER || cpu_time != keeper->checked_cpu_time)
         start_check(keeper, asked);
 }
@@ -364,6 +429,9 @@ static void on_timer(struct timer *timer)
         return;
     }
     keeper->quiet_until = 0;
+    if (keeper->has_old_detail)
+        process_forget_interpreted(keeper->process);
+    keeper->has_old_detail = false;
     if (keeper->debugged_since)
         look_at_debugged(keeper, cpu_time);
     if (keeper->debugged_since)
@@ -415,6 +483,7 @@ struct loaded_runtime *probe_keeper_load(struct probe_keeper *keeper, struct pro
     if (keeper->process->runtimes.count == count)
         return runtime;
     keeper->began = clock_now();
+    demand_find_profilers(keeper->services->demand);
     coverage_add_runtime(&keeper->coverage, runtime);
     /* A build that needs no probes may still have something to say. */
     if (!build_has_probes(probed->build))
@@ -450,6 +519,9 @@ void probe_keeper_inherit(struct probe_keeper *child, const struct probe_keeper 
                           uint64_t time)
 {
     coverage_inherit(&child->coverage, &parent->coverage, time);
+    demand_inherit(child->services->demand, (pid_t)child->process->id.pid,
+                   (pid_t)parent->process->id.pid);
+    child->process->detailed = parent->process->detailed; /* its code is copied already */
     child->quiet_until = clock_now() + FORK_DELAY;
     child->next_check = clock_now() + CHECK_INTERVAL;
     probe_keeper_update(child, time);
@@ -459,7 +531,8 @@ void probe_keeper_inherit(struct probe_keeper *child, const struct probe_keeper 
 void probe_keeper_restore(struct probe_keeper *keeper, const struct earlier_proof *earlier)
 {
     coverage_restore(&keeper->coverage, earlier);
-    timer_after(&keeper->timer, ORPHAN_PATIENCE);
+    keeper->has_old_detail = true;
+    timer_at(&keeper->timer, 0);
 }
 
 void probe_keeper_stop(struct probe_keeper *keeper)

@@ -23,6 +23,8 @@ struct probe_keeper {
     uint64_t checked_cpu_time, polled_cpu_time; /* the process's; while it stays so, it is idle */
     struct process_check *check;                /* under way */
 
+    bool has_old_detail; /* its table is an earlier daemon's, whose probes for detail have gone */
+
     uint64_t debugged_since;  /* 0 unless a debugger is attached */
     uint64_t halted_cpu_time; /* if it was halted when last looked at; otherwise 0 */
     bool halted;              /* for long enough that its debugger has no breakpoints in it */

@@ -141,6 +141,10 @@ size_t process_make_room(struct process *process)
 
 void process_apply(struct process *process, const struct record *record)
 {
+    /* It was on its way when detail ended. */
+    if (!process->detailed && record->symbol && record->symbol->class->kind == KIND_INTERPRETED)
+        return;
+
     enum table_change change = table_apply(&process->table, record);
 
     NOTIFY(process->set, applied, process, record, change);
@@ -154,6 +158,29 @@ void process_note_batch_applied(struct process *process)
 void process_note_gap(struct process *process, const struct gap *gap)
 {
     NOTIFY(process->set, gap, process, gap);
+}
+
+void process_forget_interpreted(struct process *process)
+{
+    CLEANUP(table_free) struct table table = table_copy(&process->table);
+    uint64_t now = clock_now();
+
+    TABLE_FOREACH (range, &table)
+        if (range->symbol->class->kind == KIND_INTERPRETED)
+            process_apply(process,
+                          &(struct record){now, range->start, range->size, .op = RECORD_WITHDRAW});
+}
+
+void process_set_detailed(struct process *process, bool detailed)
+{
+    if (process->detailed == detailed)
+        return;
+    process->detailed = detailed;
+    if (detailed) {
+        NOTIFY(process->set, detail_began, process);
+    } else {
+        process_forget_interpreted(process);
+    }
 }
 
 void process_set_proof(struct process *process, const struct proof *proof)
@@ -171,6 +198,11 @@ void process_inherit(struct process *child, const struct process *parent)
 {
     child->table = table_copy(&parent->table);
     NOTIFY(child->set, forked, child, parent);
+    if (parent->detailed && !child->detailed)
+        process_forget_interpreted(child);
+    if (child->detailed && !parent->detailed) {
+        NOTIFY(child->set, detail_began, child);
+    }
 }
 
 void process_restore(struct process *process, const struct table *table)

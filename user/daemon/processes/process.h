@@ -16,6 +16,7 @@ struct process {
     char command[COMM_SIZE];
     uint64_t ended; /* when; 0 while it runs */
     VECTOR(struct loaded_runtime *) runtimes;
+    bool detailed; /* what only stacks need is being captured */
 
     struct table table;
     struct proof proof;
@@ -43,6 +44,8 @@ struct process_observer {
     /* Its code may have changed unseen for a time. Records withdraw the names that are in doubt. */
     void (*gap)(struct process_observer *observer, const struct process *process,
                 const struct gap *gap);
+    /* It has come to be `detailed`. */
+    void (*detail_began)(struct process_observer *observer, const struct process *process);
     void (*proof_changed)(struct process_observer *observer, const struct process *process);
     /* Its table is final, and it is freed after the call. */
     void (*ended)(struct process_observer *observer, const struct process *process);
@@ -93,6 +96,9 @@ size_t process_make_room(struct process *process);
 void process_apply(struct process *process, const struct record *record);
 void process_note_batch_applied(struct process *process);
 void process_note_gap(struct process *process, const struct gap *gap);
+void process_set_detailed(struct process *process, bool detailed);
+/* Withdraws its interpreted methods, which only the probes for detail keep true. */
+void process_forget_interpreted(struct process *process);
 void process_set_proof(struct process *process, const struct proof *proof);
 void process_inherit(struct process *child, const struct process *parent);
 /* Gives a new process the table that an earlier daemon had for it. */

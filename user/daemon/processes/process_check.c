@@ -10,13 +10,15 @@
 static bool has_code(struct instance *instance, struct target *target)
 {
     struct sink sink = {.flags = RECORD_RUNDOWN, .bytes_max = 1}; /* the first record will do */
+    const struct runtime *ops = instance->build->runtime;
 
     instance->target = target;
-    instance->build->runtime->rundown(instance, &sink);
+    if (!ops->has_code)
+        ops->rundown(instance, &sink);
+
+    bool found = ops->has_code ? ops->has_code(instance) : sink.records.count;
+
     instance->target = NULL;
-
-    bool found = sink.records.count;
-
     record_list_free(&sink.records);
     return found;
 }
@@ -30,7 +32,8 @@ static int is_under_way(const struct process_check *check, struct runtime_check 
     if (r == 0) {
         int left = startup_has_left_linker(target);
 
-        if (left > 0 && runtime->instance.build->runtime->starts_without_code)
+        if (left > 0 &&
+            (runtime->has_names || runtime->instance.build->runtime->starts_without_code))
             r = 1;
         else if (left > 0 || (left == 0 && check->waited > START_UP_TIME_MAX))
             r = has_code(&runtime->instance, target);
@@ -50,6 +53,9 @@ static int is_under_way(const struct process_check *check, struct runtime_check 
 static int has_breakpoints(const struct instance *instance, struct target *target)
 {
     VECTOR_FOREACH (site, &instance->build->sites) {
+        if (site_is_detail(site))
+            continue;
+
         uint8_t code[sizeof(site->code)];
         int r = target_read(target, instance->bias + site->address, code, sizeof(code));
 
@@ -92,8 +98,10 @@ void process_check_ask(struct process_check *check, const struct loaded_runtime 
     struct probed_build *probed = runtime->probed;
 
     probed->references++;
-    VECTOR_PUSH(&check->runtimes,
-                (struct runtime_check){probed, {probed->build, runtime->instance.bias}, question});
+    VECTOR_PUSH(&check->runtimes, (struct runtime_check){probed,
+                                                         {probed->build, runtime->instance.bias},
+                                                         question,
+                                                         runtime->unconfirmed_since != NEVER});
 }
 
 void process_check_free(struct process_check *check)

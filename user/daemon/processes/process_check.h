@@ -12,6 +12,7 @@ struct runtime_check {
     struct probed_build *probed; /* a reference */
     struct instance instance;    /* the check's own */
     enum check_question question;
+    bool has_names;      /* from an earlier daemon, so it has had code */
     int answer;          /* 1, 0, or a negative errno */
     struct reason unfit; /* with an answer of 1 to CHECK_UNDER_WAY: why it should get no probes */
 };

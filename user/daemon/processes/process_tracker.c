@@ -103,6 +103,7 @@ static void note_drops(struct process_tracker *tracker, struct tracked *tracked,
     }
     gap.since = MAX(gap.since, MIN(told, until));
     decode_queue_add_gap(&tracked->queue, &gap, RING_FULL);
+    coverage_publish(&tracked->keeper.coverage);
     decode_queue_wake(&tracked->queue);
 }
 
@@ -217,6 +218,9 @@ static void on_code(struct process_tracker *tracker, const struct event *event)
     if (!runtime) {
         decode_queue_lose_event(&tracked->queue, event, "it has loaded too many runtimes");
         scan_queue_add(tracker->services->scans, (pid_t)event->process.pid, event->time);
+    } else if (event->type == EVENT_MISSED) {
+        (event->site & SITE_DETAIL ? loaded_runtime_ask_detail
+                                   : loaded_runtime_ask_rundown)(runtime, event->time);
     } else if (loaded_runtime_takes(runtime, event->time)) {
         runtime->seen = MAX(runtime->seen, event->time);
         decode_queue_add_event(&tracked->queue, runtime, event);
@@ -267,7 +271,7 @@ static void on_event(struct ring_listener *listener, const struct event *event)
 {
     struct process_tracker *tracker = CONTAINER_OF(listener, struct process_tracker, ring_listener);
 
-    if (event->type == EVENT_CODE)
+    if (event->type == EVENT_CODE || event->type == EVENT_MISSED)
         on_code(tracker, event);
     else if (event->type == EVENT_FORK)
         on_fork(tracker, event);
@@ -426,6 +430,24 @@ static pid_t find_oldest_user(struct probe_listener *listener, const struct prob
     return 0;
 }
 
+static void on_demand_changed(struct demand_listener *listener, pid_t pid)
+{
+    struct process_tracker *tracker =
+        CONTAINER_OF(listener, struct process_tracker, demand_listener);
+    struct tracked *tracked = pid ? find(tracker, pid) : NULL;
+
+    if (tracked)
+        probe_keeper_ask(&tracked->keeper, clock_now());
+    if (!pid)
+        process_tracker_check_all(tracker, clock_now());
+    /* The probes that serve all processes go in with any demand, and come out in a sweep. */
+    if (tracker->in_demand != demand_is_any(tracker->services->demand)) {
+        tracker->in_demand = !tracker->in_demand;
+        process_tracker_check_all(tracker, clock_now());
+        scan_queue_add_sweep(tracker->services->scans);
+    }
+}
+
 static void find_oldest(struct watermark_source *source, enum watermark_level level,
                         struct pending *oldest)
 {
@@ -473,6 +495,8 @@ void process_tracker_init(struct process_tracker *tracker, struct process_set *p
         .ring_listener = {on_event, on_dropped},
         .probe_listener = {on_build_loaded, on_scanned, on_probes_changed, on_build_retired,
                            on_tasks_listed, find_oldest_user},
+        .demand_listener = {on_demand_changed},
+        .in_demand = !builds->services->options->on_demand,
         .source = {find_oldest},
     };
 }

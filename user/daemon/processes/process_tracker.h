@@ -27,10 +27,12 @@ struct process_tracker {
     struct decode_context queues;
     struct ring_listener ring_listener;
     struct probe_listener probe_listener;
+    struct demand_listener demand_listener;
     struct watermark_source source;
 
     struct already_journalled journalled;
     VECTOR(struct turned_away) turned_away;
+    bool in_demand;  /* what demand_is_any() last said */
     uint64_t events; /* about code */
 };
 

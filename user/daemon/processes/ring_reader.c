@@ -4,7 +4,11 @@
 
 #include "base/fd_store.h"
 
-#define POLL_INTERVAL (10 * MILLISECOND)
+#define PAUSE_MIN (10 * MILLISECOND)
+#define PAUSE_MAX (160 * MILLISECOND)
+#define BYTES_PER_SECOND_MAX                                            \
+    (200 * MIB) /* that one thread can send: no pause may fill the ring \
+                 */
 #define SENDER_PATIENCE (10 * MILLISECOND)
 #define RELEASE_EVERY 256 /* events */
 
@@ -107,14 +111,42 @@ void ring_reader_drain(struct ring_reader *reader)
         reader->drained = began;
 }
 
-static bool on_readable(struct batch_watch *watch)
+uint64_t ring_reader_read_until(const struct ring_reader *reader)
+{
+    struct ring ahead = *reader->ring;
+    uint64_t now = clock_now(), end = ring_end(&ahead);
+
+    if (ahead.position == end)
+        return now;
+
+    const struct event *first = ring_next(&ahead, end);
+
+    /* Senders take the time just before their turn, so a later event can be a little older. */
+    return MAX(reader->drained, first ? first->time - MIN(first->time, SENDER_PATIENCE) : 0);
+}
+
+static uint64_t longest_pause(const struct ring_reader *reader)
+{
+    uint64_t fills_in = reader->ring->size * SECOND / BYTES_PER_SECOND_MAX;
+
+    return demand_has_detail(reader->services->demand) ? PAUSE_MIN
+                                                       : MIN(MAX(fills_in, PAUSE_MIN), PAUSE_MAX);
+}
+
+static enum batch_outcome on_readable(struct batch_watch *watch)
 {
     struct ring_reader *reader = CONTAINER_OF(watch, struct ring_reader, watch);
     uint64_t before = reader->ring->position;
 
     ring_reader_drain(reader);
+    watch->longest = longest_pause(reader);
+
+    uint64_t size = reader->ring->position - before;
+
     /* The kernel wakes us only when all that it sent has been released. */
-    return reader->ring->position != before || reader->held.count || reader->released_early;
+    if (!size && !reader->held.count && !reader->released_early)
+        return BATCH_EMPTY;
+    return size > reader->ring->size / 64 ? BATCH_URGENT : BATCH_CAN_WAIT;
 }
 
 /* An event that is still in the ring is pending too, so the ring is read first. */
@@ -134,7 +166,7 @@ int ring_reader_start(struct ring_reader *reader, const struct services *service
         .services = services,
         .listener = listener,
         .ring = kernel_ring(services->kernel),
-        .watch = {on_readable, POLL_INTERVAL},
+        .watch = {on_readable, PAUSE_MIN, PAUSE_MIN},
         .source = {find_oldest},
         /* An earlier daemon's note holds until this one has journalled what follows from it. */
         .released_early = kernel_unjournalled(services->kernel) ? clock_now() : 0,

@@ -34,6 +34,8 @@ struct ring_reader {
 
 int ring_reader_start(struct ring_reader *reader, const struct services *services,
                       struct ring_listener *listener);
+/* A time before which all events have been read. It is the present, unless some are waiting. */
+uint64_t ring_reader_read_until(const struct ring_reader *reader);
 /*
  * Reads all that was sent before the call, unless a sender is preempted in the middle of an event.
  */

@@ -4,7 +4,6 @@
 
 #define QUICK_TRIES 3 /* for which `sync` waits */
 #define RETRY_STEP (100 * MILLISECOND)
-#define REPEAT_DELAY (50 * MILLISECOND)
 #define REST 4 /* times its duration, so that repairs cannot crowd out decoding */
 #define REST_MAX (10 * SECOND)
 #define POLL_REST 300 /* times its CPU time, which keeps polling under 1% of a core */
@@ -19,10 +18,12 @@ struct rundown rundown_next(struct process *process)
         struct loaded_runtime *runtime = *item;
 
         if (process->ended || !loaded_runtime_can_run_down(runtime))
-            runtime->rundown_since = NEVER;
+            runtime->rundown_since = runtime->detail_since = NEVER;
         if (runtime->rundown_since < next.since)
             next = (struct rundown){runtime, runtime->rundown_since,
-                                    runtime->unconfirmed_since != NEVER};
+                                    runtime->unconfirmed_since != NEVER, .lists_names = true};
+        else if (runtime->rundown_since == NEVER && runtime->detail_since < next.since)
+            next = (struct rundown){runtime, runtime->detail_since, .lists_detail = true};
     }
     return next;
 }
@@ -31,16 +32,17 @@ void rundown_prepare(struct rundown *rundown, const struct process *process)
 {
     struct loaded_runtime *runtime = rundown->runtime;
 
+    /* Any name that it leaves out is withdrawn. */
     if (rundown->confirms)
-        runtime->half_done = 0;
-    rundown->began = runtime->half_done;
+        rundown->lists_detail =
+            process->detailed || runtime->probed->build->runtime->detail_is_code;
     VECTOR_FOREACH (other, &process->runtimes)
         if (rundown->confirms && *other != runtime && loaded_runtime_can_run_down(*other) &&
             (*other)->probed->build->runtime == runtime->probed->build->runtime)
             VECTOR_PUSH(&rundown->others, *other);
 }
 
-static int list_code(struct instance *instance, bool compiled, bool interpreted,
+static int list_code(const struct rundown *rundown, struct instance *instance,
                      struct target *target, struct sink *sink)
 {
     const struct runtime *ops = instance->build->runtime;
@@ -48,10 +50,10 @@ static int list_code(struct instance *instance, bool compiled, bool interpreted,
 
     instance->target = target;
     sink_stamp(sink);
-    if (compiled)
+    if (rundown->lists_names)
         r = ops->rundown(instance, sink);
-    if (r == 0 && interpreted && ops->rundown_interpreted)
-        ops->rundown_interpreted(instance, sink);
+    if (r == 0 && rundown->lists_detail && ops->rundown_detail)
+        r = ops->rundown_detail(instance, sink);
     instance->target = NULL;
     return target->error ?: r;
 }
@@ -59,17 +61,18 @@ static int list_code(struct instance *instance, bool compiled, bool interpreted,
 void rundown_run(struct rundown *rundown, struct target *target, struct sink *sink)
 {
     uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    bool second_part = rundown->began;
 
     sink->flags = RECORD_RUNDOWN;
-    rundown->began = rundown->began ?: clock_now();
-    rundown->result = list_code(&rundown->runtime->instance, !second_part,
-                                second_part || rundown->confirms, target, sink);
+    rundown->began = clock_now();
+    rundown->result = list_code(rundown, &rundown->runtime->instance, target, sink);
     VECTOR_FOREACH (other, &rundown->others)
-        rundown->others_failed |= list_code(&(*other)->instance, true, true, target, sink) < 0;
+        rundown->others_failed |= list_code(rundown, &(*other)->instance, target, sink) < 0;
     sink->refused += sink_is_full(sink);
     record_list_sort(&sink->records);
     rundown->cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+    log_debug("pid %u: a rundown found %zu pieces of code in %.1f ms%s%s", target->id.pid,
+              sink->records.count, (double)rundown->cpu_time / MILLISECOND,
+              rundown->result ? ": " : "", rundown->result ? strerror(-rundown->result) : "");
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -148,6 +151,24 @@ static void note_failure(const struct rundown *rundown, struct process *process)
         process_log(process, "%s; retrying", runtime->doubt.text);
 }
 
+static void conclude_detail(const struct rundown *rundown, struct process *process)
+{
+    struct loaded_runtime *runtime = rundown->runtime;
+    bool failed = rundown->result < 0 && rundown->result != -ESRCH;
+
+    runtime->detail_failures = failed ? runtime->detail_failures + 1 : 0;
+    if (failed && runtime->detail_failures < QUICK_TRIES) {
+        runtime->next_rundown = clock_now() + runtime->detail_failures * RETRY_STEP;
+        return;
+    }
+    if (runtime->detail_failures == QUICK_TRIES)
+        process_log(process, "its interpreted or precompiled methods cannot be listed: %s",
+                    strerror(-rundown->result));
+    runtime->detail_since = runtime->detail_asked <= rundown->began
+                                ? NEVER
+                                : MAX(runtime->detail_since, rundown->began);
+}
+
 void rundown_conclude(struct rundown *rundown, struct process *process, const record_list *found)
 {
     struct loaded_runtime *runtime = rundown->runtime;
@@ -157,13 +178,15 @@ void rundown_conclude(struct rundown *rundown, struct process *process, const re
         if (rundown->others_failed)
             loaded_runtime_ask_rundown(*other, rundown->since);
     free(rundown->others.items);
-    /* The map is written before the second part runs. */
-    if (r == 0 && !rundown->confirms && !runtime->half_done &&
-        runtime->probed->build->runtime->rundown_interpreted) {
-        runtime->half_done = rundown->began;
+    if (!rundown->lists_names) {
+        conclude_detail(rundown, process);
         return;
     }
-    runtime->half_done = 0;
+    /* It may have repaired a gap, which took the detail too. */
+    if (rundown->lists_detail && r == 0 && runtime->detail_asked <= rundown->began)
+        runtime->detail_since = NEVER;
+    else if (process->detailed && r == 0)
+        loaded_runtime_ask_detail(runtime, rundown->since);
     runtime->rundown_failures = r < 0 && r != -ESRCH ? runtime->rundown_failures + 1 : 0;
     /* What a failed rundown did not find may still be there, but names cannot wait for ever. */
     if (rundown->confirms && r != -ESRCH &&
@@ -174,9 +197,11 @@ void rundown_conclude(struct rundown *rundown, struct process *process, const re
 
     runtime->next_rundown = now + MIN(REST * (now - rundown->began), REST_MAX);
     runtime->next_poll = now + MAX(POLL_REST * rundown->cpu_time, POLL_INTERVAL_MIN);
+    if (r == 0 && runtime->detail_since != NEVER)
+        runtime->next_rundown = now;
     if (r == 0 && runtime->repeats_rundown) {
         runtime->repeats_rundown = false;
-        runtime->next_rundown = now + REPEAT_DELAY;
+        runtime->next_rundown = now + RUNDOWN_SETTLING_TIME;
     } else if (runtime->rundown_asked <= rundown->began) {
         runtime->rundown_since = NEVER;
     } else if (r == 0) {

@@ -9,19 +9,23 @@
 
 #include "daemon/processes/process.h"
 
+/* By when code that was being emitted as the probes went in is in its runtime's lists. */
+#define RUNDOWN_SETTLING_TIME (50 * MILLISECOND)
+
 struct rundown {
     struct loaded_runtime *runtime; /* NULL if none is due */
     uint64_t since;                 /* when its cause happened */
     bool confirms;
+    bool lists_names, lists_detail;
     /* Names do not tell which copy of a runtime they are from, so to confirm it lists them all. */
     VECTOR(struct loaded_runtime *) others;
-    uint64_t began; /* already set if only its interpreted methods are left */
+    uint64_t began;
     uint64_t cpu_time;
     int result;
     bool others_failed;
 };
 
-/* The one whose cause is oldest. */
+/* The one whose cause is oldest. A runtime's detail waits for its names. */
 struct rundown rundown_next(struct process *process);
 /* Before it is run. */
 void rundown_prepare(struct rundown *rundown, const struct process *process);

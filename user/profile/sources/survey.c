@@ -12,13 +12,17 @@
 void survey_free(struct survey *survey)
 {
     free(survey->pids);
+    free(survey->sampled.items);
 }
 
 static void note_sample(struct survey *survey, const struct perf_data *data,
                         const struct perf_sample *sample)
 {
-    if (sample->pid < PID_LIMIT)
+    if (sample->pid < PID_LIMIT && !isset(survey->pids, sample->pid)) {
         setbit(survey->pids, sample->pid);
+        if (sample->pid)
+            VECTOR_PUSH(&survey->sampled, (pid_t)sample->pid);
+    }
     survey->times.since = MIN(survey->times.since, sample->time);
     survey->times.until = MAX(survey->times.until, sample->time);
     survey->first_event = MIN(survey->first_event, (size_t)(sample->event - data->events.items));
@@ -34,7 +38,7 @@ int survey_take(struct survey *survey, struct perf_data *data, bool brief,
     struct perf_sample sample;
     int r;
 
-    *survey = (struct survey){must_have(calloc(1, PID_LIMIT / NBBY)), {NEVER, 0}, SIZE_MAX};
+    *survey = (struct survey){must_have(calloc(1, PID_LIMIT / NBBY)), {}, {NEVER, 0}, SIZE_MAX};
     while ((r = perf_data_next(data, &record, reason)) > 0) {
         progress_show(progress, data->position, data->end);
         if (perf_parse_sample(data, record, &sample)) {
@@ -118,7 +122,7 @@ static bool was_sampled(pid_t pid, const void *context)
 }
 
 int survey_read_journal(const struct survey *survey, const struct perf_data *data, const char *name,
-                        const char *state_directory, struct journal_reader *journal)
+                        journal_finder *find_journal, struct journal_reader *journal)
 {
     struct journal_query query = {.times = survey->times, .wants = was_sampled, .context = survey};
     struct reason reason;
@@ -129,6 +133,7 @@ int survey_read_journal(const struct survey *survey, const struct perf_data *dat
         log_message("this machine has no stable TSC, so a sample within milliseconds of a change "
                     "of code may get the wrong name; record with -k mono");
 
+    const char *state_directory = find_journal(&survey->sampled);
     int r = journal_reader_open(state_directory, journal, &reason);
 
     if (r == 0 && journal->segments.count) {

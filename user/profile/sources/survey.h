@@ -4,10 +4,15 @@
 #include "base/progress.h"
 #include "formats/perf_data.h"
 #include "journal/journal_reader.h"
+#include "target/target.h"
+
+/* Gives the state directory whose journal knows of these processes. */
+typedef const char *journal_finder(const pid_list *sampled);
 
 /* Starts as zero. */
 struct survey {
     uint8_t *pids;         /* a bit for each that has a sample */
+    pid_list sampled;      /* the same, as a list */
     struct interval times; /* of the samples, on the recording's clock */
     size_t first_event;    /* that has a sample; SIZE_MAX if none has */
     bool untimed;          /* a sample lacks its time or its pid */
@@ -27,4 +32,4 @@ bool survey_needs_journal(const struct survey *survey, struct perf_data *data);
 int survey_check(struct survey *survey, const struct perf_data *data, struct reason *reason);
 /* Reads what the samples need into a closed reader. `name` is the recording's. Logs a failure. */
 int survey_read_journal(const struct survey *survey, const struct perf_data *data, const char *name,
-                        const char *state_directory, struct journal_reader *journal);
+                        journal_finder *find_journal, struct journal_reader *journal);

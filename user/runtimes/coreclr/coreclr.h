@@ -26,6 +26,7 @@ struct module {
 
     bool tried;     /* reading its metadata has been attempted */
     bool announced; /* its code that has no events has been named */
+    size_t listed;  /* how many of its precompiled methods the last rundown of those found */
     struct image image;
     struct shared_metadata *shared;
     const struct metadata *metadata; /* NULL if it cannot be had */
@@ -60,6 +61,7 @@ struct clr {
 int coreclr_inspect(struct elf_file *file, struct build *build);
 void coreclr_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int coreclr_rundown(struct instance *instance, struct sink *sink);
+int coreclr_rundown_precompiled(struct instance *instance, struct sink *sink);
 void coreclr_release(struct instance *instance);
 void coreclr_spell_without_tier(const struct symbol *symbol, struct buffer *name);
 

@@ -87,11 +87,17 @@ static int visit_level(struct search *search, uint64_t address, unsigned level)
 
 int heaps_list_sections(struct clr *clr, section_list *sections)
 {
+    bool was_caching = clr->instance->target->caching;
     uint64_t map; /* the first entry of g_dacTable, which is null until the runtime starts */
 
     if (PEEK(clr->instance->target, clr->instance->bias + clr->layout->g_dacTable, map))
         return -EFAULT;
-    return map ? visit_level(&(struct search){clr, sections}, map, 1) : 0;
+    target_cache(clr->instance->target, true);
+
+    int r = map ? visit_level(&(struct search){clr, sections}, map, 1) : 0;
+
+    target_cache(clr->instance->target, was_caching);
+    return r;
 }
 
 static int list_starts(struct clr *clr, const struct range_section *section, uint64_t from,

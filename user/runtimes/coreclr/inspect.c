@@ -15,6 +15,32 @@ static int refuse_hook(struct build *build, int error, const char *name)
                   error == -ENOENT ? "cannot be found" : "cannot be told from other functions");
 }
 
+/*
+ * .NET 10 reports each small stub as well as the block that holds it, and those reports outnumber
+ * all other events. So its other calls of LogStubs are probed, and not the function itself.
+ */
+static int probe_stubs(struct elf_file *file, struct build *build, const struct elf_symbol *log)
+{
+    const struct coreclr_layout *layout = (const void *)build->layout;
+    AUTO_VECTOR function_list callers = {};
+    AUTO_VECTOR call_site_list calls = {};
+    int r = layout->version < 10 || elf_file_count_pointers(file, log->address)
+                ? -ENOTSUP
+                : stripped_users_of_address(file, log->address, &callers);
+
+    VECTOR_FOREACH (caller, &callers) {
+        AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, caller);
+
+        r = r ?: arch_call_sites(&code, log->address, CORECLR_STUB_TYPE_ARGUMENT, &calls);
+    }
+    if (r < 0 || calls.count == 0 || calls.count > SITES_MAX / 2)
+        return build_probe_entry(build, file, log, CORECLR_STUB);
+    VECTOR_FOREACH (call, &calls)
+        if (r == 0 && !(call->is_constant && call->value == CORECLR_STUB_WITHIN_BLOCK))
+            r = build_probe(build, file, call->address, CORECLR_STUB);
+    return r;
+}
+
 static int probe_hooks(struct elf_file *file, struct build *build)
 {
     struct elf_symbol stubs, precompiled, compiled = {};
@@ -39,7 +65,7 @@ static int probe_hooks(struct elf_file *file, struct build *build)
         return refuse_hook(build, r ?: -ENOENT, "LogJITCompiledMethod");
     return build_probe_entry(build, file, &compiled, CORECLR_COMPILED)
                ?: build_probe_entry(build, file, &precompiled, CORECLR_PRECOMPILED)
-               ?: build_probe_entry(build, file, &stubs, CORECLR_STUB);
+               ?: probe_stubs(file, build, &stubs);
 }
 
 /*

@@ -2,6 +2,7 @@
  * Lists the methods in the code heaps, and the precompiled ones that have been called. Nothing is
  * locked, so each is checked again once it is read: one that changed has an event of its own.
  */
+#include "base/clock.h"
 #include "runtimes/coreclr/coreclr.h"
 
 #define TABLE_ENTRIES_MAX (4 * MIB)
@@ -219,8 +220,6 @@ static void visit_code(struct walk *walk, const struct range_section *section, u
     struct coreclr_method_head *head = &walk->method.head;
     struct clr *clr = walk->clr;
 
-    sink_stamp(walk->sink);
-
     uint64_t header = coreclr_code_header(walk->target, start);
 
     if (header <= STUB_HEADER_MAX) {
@@ -258,13 +257,21 @@ static int walk_heap(struct walk *walk, const struct range_section *section)
     AUTO_VECTOR address_list starts = {};
     int r = heaps_list_starts(walk->clr, section, 0, &starts);
 
-    for (size_t i = 0; i + 1 < starts.count && may_go_on(walk); i++)
+    /* Where code is never freed, a page that was read a moment ago is as good as a fresh one. */
+    sink_stamp(walk->sink);
+    target_cache(walk->target, !section->collectible);
+    for (size_t i = 0; i + 1 < starts.count && may_go_on(walk); i++) {
+        uint64_t stamp = walk->sink->time;
+
         visit_code(walk, section, starts.items[i], starts.items[i + 1] - starts.items[i]);
+        walk->sink->time = section->collectible ? clock_now() : stamp;
+    }
+    target_cache(walk->target, false);
     return section->collectible ? 0 : r; /* it may just have been unloaded */
 }
 
 /* The runtime enters a precompiled method in this map before it first runs, for stack walks. */
-static int walk_image(struct walk *walk, const struct range_section *section)
+static int list_called(struct walk *walk, const struct range_section *section, pair_list *methods)
 {
     const struct coreclr_layout *layout = walk->layout;
     struct clr *clr = walk->clr;
@@ -273,8 +280,6 @@ static int walk_image(struct walk *walk, const struct range_section *section)
                    layout->ReadyToRunInfo.EntryPointToMethodDescMap;
     uint64_t address = clr_follow(clr, map + layout->HashMap.Buckets),
              count = clr_follow(clr, address);
-    struct module *module =
-        modules_find(clr, coreclr_identify(walk->target, layout, section->module));
 
     if (count > TABLE_ENTRIES_MAX / SLOTS_PER_BUCKET)
         return -EUCLEAN;
@@ -286,26 +291,48 @@ static int walk_image(struct walk *walk, const struct range_section *section)
             0 ||
         clr_follow(clr, map + layout->HashMap.Buckets) != address)
         return -EAGAIN;
-    if (module)
-        module->announced = false;
-    for (size_t i = 0; i < count * SLOTS_PER_BUCKET && may_go_on(walk); i++) {
+    for (size_t i = 0; i < count * SLOTS_PER_BUCKET; i++) {
         const struct bucket *bucket = &buckets[i / SLOTS_PER_BUCKET];
         uint64_t start = bucket->keys[i % SLOTS_PER_BUCKET];
 
-        sink_stamp(walk->sink);
         /* A value is a pointer shifted right by one bit, with a flag in the top bit. */
-        if (start >= section->range.start && start < section->range.end &&
-            read_method(walk, bucket->values[i % SLOTS_PER_BUCKET] << 1, start)) {
-            walk->method.head.tier = TIER_PRECOMPILED;
-            coreclr_load(clr, &walk->method, walk->sink);
-        }
+        if (start >= section->range.start && start < section->range.end)
+            VECTOR_PUSH(methods, (struct pair){bucket->values[i % SLOTS_PER_BUCKET] << 1, start});
     }
     return 0;
 }
 
-int coreclr_rundown(struct instance *instance, struct sink *sink)
+static int walk_image(struct walk *walk, const struct range_section *section)
 {
-    struct clr *clr = clr_of(instance);
+    struct clr *clr = walk->clr;
+    struct coreclr_module_id id = coreclr_identify(walk->target, walk->layout, section->module);
+    AUTO_VECTOR pair_list methods = {};
+    int r = list_called(walk, section, &methods);
+    struct module *module = modules_find(clr, id);
+    size_t loaded = 0;
+
+    /* The map only ever grows. */
+    if (r < 0 || (module && module->listed == methods.count))
+        return r;
+    /* Neighbours share their pages, and a method does not change once it is in the map. */
+    VECTOR_SORT(&methods, compare_pairs);
+    target_cache(walk->target, true);
+    sink_stamp(walk->sink);
+    VECTOR_FOREACH (method, &methods) {
+        if (!may_go_on(walk) || !read_method(walk, method->desc, method->value))
+            continue;
+        walk->method.head.tier = TIER_PRECOMPILED;
+        coreclr_load(clr, &walk->method, walk->sink);
+        loaded++;
+    }
+    target_cache(walk->target, false);
+    if ((module = modules_find(clr, id)))
+        module->listed = loaded;
+    return 0;
+}
+
+static int walk_sections(struct clr *clr, bool heaps, struct sink *sink)
+{
     AUTO_FREE struct walk *walk = NEW(struct walk);
     AUTO_VECTOR section_list sections = {};
     int r = heaps_list_sections(clr, &sections);
@@ -317,15 +344,35 @@ int coreclr_rundown(struct instance *instance, struct sink *sink)
     walk->layout = clr->layout;
     walk->sink = sink;
     walk->began = sink->time;
-    clr->blocks.count = 0; /* a gap may have withdrawn their names */
-    stubs_walk_mappings(clr, true, sink);
     VECTOR_FOREACH (section, &sections) {
-        int walked = !may_go_on(walk) ? 0
-                     : section->heap  ? walk_heap(walk, section)
-                                      : walk_image(walk, section);
+        if (!may_go_on(walk) || heaps != (section->heap != 0))
+            continue;
+
+        int walked = heaps ? walk_heap(walk, section) : walk_image(walk, section);
 
         r = r ?: walked;
     }
     free(walk->states.items);
     return r;
+}
+
+int coreclr_rundown(struct instance *instance, struct sink *sink)
+{
+    struct clr *clr = clr_of(instance);
+
+    /* A gap may have withdrawn any name. */
+    clr->blocks.count = 0;
+    VECTOR_FOREACH (module, &clr->modules)
+        (*module)->listed = (*module)->announced = false;
+    stubs_walk_mappings(clr, true, sink);
+    return walk_sections(clr, true, sink);
+}
+
+int coreclr_rundown_precompiled(struct instance *instance, struct sink *sink)
+{
+    struct clr *clr = clr_of(instance);
+
+    if (clr->layout->version < 10)
+        stubs_scan_heaps(clr, sink);
+    return walk_sections(clr, false, sink);
 }

@@ -8,6 +8,8 @@ const struct runtime coreclr_runtime = {
     .inspect = coreclr_inspect,
     .decode = coreclr_decode,
     .rundown = coreclr_rundown,
+    .rundown_detail = coreclr_rundown_precompiled,
+    .detail_is_code = true,
     .release = coreclr_release,
     .spell_method = coreclr_spell_without_tier,
 };

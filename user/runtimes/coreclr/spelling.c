@@ -100,6 +100,10 @@ static bool enter(struct spelling *spelling)
 static void spell_escaped(struct spelling *spelling, const char *text)
 {
     spelling->failed |= !text;
+    if (text && !strpbrk(text, RESERVED_IN_REFLECTION)) {
+        spell_text(spelling, text);
+        return;
+    }
     for (; text && *text && !spelling->failed; text++)
         spell_text(spelling, &(char[]){'\\', *text, '\0'}[!strchr(RESERVED_IN_REFLECTION, *text)]);
 }

@@ -23,6 +23,6 @@ void hotspot_load(const struct hotspot_blob *blob, struct sink *sink);
 int hotspot_inspect(struct elf_file *file, struct build *build);
 void hotspot_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int hotspot_rundown(struct instance *instance, struct sink *sink);
-void hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
+int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
 /* This one is in the file that is named for the architecture. */
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range);

@@ -19,6 +19,16 @@ static const struct hook {
     {"_ZN6Method21build_method_countersEPS_P6Thread", HOTSPOT_FIRST_RUN_JDK_11, false},
 };
 
+static int probe(struct build *build, struct elf_file *file, const struct elf_symbol *function,
+                 enum hotspot_site site)
+{
+    if (site == HOTSPOT_RETURNED)
+        return build_probe_returns(build, file, function, site);
+    if (site == HOTSPOT_COMMITTED || site == HOTSPOT_FREED)
+        return build_probe_first_argument(build, file, function, site);
+    return build_probe_entry(build, file, function, site);
+}
+
 int hotspot_inspect(struct elf_file *file, struct build *build)
 {
     struct elf_symbol table;
@@ -28,8 +38,7 @@ int hotspot_inspect(struct elf_file *file, struct build *build)
         struct elf_symbol function;
 
         if (elf_file_symbol(file, hook->symbol, &function) == 0)
-            r = (hook->site == HOTSPOT_RETURNED ? build_probe_returns : build_probe_entry)(
-                build, file, &function, hook->site);
+            r = probe(build, file, &function, hook->site);
         else if (hook->required)
             r = refuse(&build->refusal, -ENOTSUP,
                        "this libjvm is stripped of its CodeCache symbols; use a build that keeps "

@@ -36,7 +36,7 @@ static void visit_class(struct walk *walk, uint64_t class)
     }
 }
 
-void hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
+int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
 {
     const struct hotspot_layout *layout = (const void *)instance->build->layout;
     AUTO_FREE struct walk *walk = NEW(struct walk);
@@ -56,4 +56,5 @@ void hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
         next_loader = loader + layout->ClassLoaderData._next;
     }
     target_cache(target, false);
+    return 0;
 }

@@ -9,7 +9,7 @@ const struct runtime hotspot_runtime = {
     .inspect = hotspot_inspect,
     .decode = hotspot_decode,
     .rundown = hotspot_rundown,
-    .rundown_interpreted = hotspot_rundown_interpreted,
+    .rundown_detail = hotspot_rundown_interpreted,
     .unwind = hotspot_unwind,
     .symbolize = expansion_add_interpreted,
 };

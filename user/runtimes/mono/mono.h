@@ -16,6 +16,7 @@ static inline const struct mono_layout *mono_layout_of(const struct build *build
 int mono_inspect(struct elf_file *file, struct build *build);
 void mono_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int mono_rundown(struct instance *instance, struct sink *sink);
+int mono_rundown_interpreted(struct instance *instance, struct sink *sink);
 bool mono_unwind(struct unwinding *unwinding, const struct range *range);
 bool mono_read_native_frame(struct unwinding *unwinding, const struct build *build,
                             uint64_t address, const struct machine_frame *frame);

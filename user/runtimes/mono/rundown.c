@@ -129,7 +129,7 @@ static int walk_hash(struct walk *walk)
     return 0;
 }
 
-static int walk_domain(struct walk *walk)
+static int list_compiled(struct walk *walk)
 {
     uint64_t reached = 0;
     int r = -EAGAIN;
@@ -140,13 +140,19 @@ static int walk_domain(struct walk *walk)
         r = walk_table(walk, &reached);
         tries = reached == before ? tries : 0;
     }
-    for (int tries = 0; r == 0 && tries < TRIES; tries++)
-        if (walk_hash(walk) == 0)
-            return 0;
-    return r ?: -EUCLEAN;
+    return r;
 }
 
-int mono_rundown(struct instance *instance, struct sink *sink)
+static int list_interpreted(struct walk *walk)
+{
+    for (int tries = 0; tries < TRIES; tries++)
+        if (walk_hash(walk) == 0)
+            return 0;
+    return -EUCLEAN;
+}
+
+static int walk_domains(struct instance *instance, struct sink *sink,
+                        int (*walk_domain)(struct walk *walk))
 {
     const struct mono_layout *layout = mono_layout_of(instance->build);
     AUTO_FREE struct walk *walk = NEW(struct walk);
@@ -171,4 +177,14 @@ int mono_rundown(struct instance *instance, struct sink *sink)
         r = r ?: result;
     }
     return r;
+}
+
+int mono_rundown(struct instance *instance, struct sink *sink)
+{
+    return walk_domains(instance, sink, list_compiled);
+}
+
+int mono_rundown_interpreted(struct instance *instance, struct sink *sink)
+{
+    return walk_domains(instance, sink, list_interpreted);
 }

@@ -9,6 +9,7 @@ const struct runtime mono_runtime = {
     .inspect = mono_inspect,
     .decode = mono_decode,
     .rundown = mono_rundown,
+    .rundown_detail = mono_rundown_interpreted,
     .release = mono_domains_release,
     .unwind = mono_unwind,
     .symbolize = expansion_add_interpreted,

@@ -116,7 +116,7 @@ void v8_decode(struct instance *instance, const struct event *event, struct sink
         (names->complete ? v8_load_function : load_late)(&v8, names);
     else if (site == V8_REGEXP_ASSEMBLED && names)
         on_regexp(&v8, event->tid, names);
-    else if (site == V8_CODE_BUILT && code)
+    else if ((site == V8_CODE_BUILT || site == V8_CODE_FLUSHED) && code)
         on_code(&v8, event->tid, code);
     else if ((site == V8_MOVED || site == V8_MOVED_IN_ALLOCATION) && move)
         sink_move(sink, move->from, move->to.start, move->to.size);

@@ -14,6 +14,7 @@
 #define OBJECT_WORDS_MAX 16 /* the most words of an object that are looked at */
 #define PAGES_AT_ONCE 16384
 #define MAP_GUESSES_MAX 65536
+#define CODES_AT_ONCE 64 /* that are named from one state of the cache of reads */
 #define WEAK_TAG 2
 #define IRREGEXP 2 /* a regexp's type tag */
 
@@ -188,6 +189,7 @@ static void note_free_space(struct walk *walk, size_t index)
 
 static void scan_for_code(struct walk *walk, size_t count)
 {
+    target_cache(walk->v8->target, true);
     for (size_t i = 0; i < count && walk->codes.count < CODES_MAX; i++) {
         uint64_t address = walk->base + i * V8_WORD;
         struct found found = {};
@@ -205,6 +207,7 @@ static void scan_for_code(struct walk *walk, size_t count)
         walk->code_until = found.code.start + found.code.size;
         VECTOR_PUSH(&walk->codes, found);
     }
+    target_cache(walk->v8->target, false);
 }
 
 static int compare_handles(const void *a, const void *b)
@@ -256,6 +259,7 @@ static void scan_for_owners(struct walk *walk, size_t count)
     const uint16_t regexp_codes[] = {layout->RegExpData.latin1_code, layout->RegExpData.uc16_code};
     const __auto_type maps = walk->maps;
 
+    target_cache(walk->v8->target, true);
     for (size_t i = 0; i < count; i++) {
         const uint64_t *object = &walk->words[i];
         uint64_t owner = walk->base + i * V8_WORD + V8_HEAP_OBJECT_TAG;
@@ -276,6 +280,7 @@ static void scan_for_owners(struct walk *walk, size_t count)
             }
         }
     }
+    target_cache(walk->v8->target, false);
 }
 
 static bool needs_owner(const struct v8_layout *layout, const struct v8_code *code)
@@ -335,56 +340,96 @@ static bool is_unchanged(struct walk *walk, const struct v8_code *code)
     return false;
 }
 
-static void load(struct walk *walk, const struct v8_code *code, uint64_t owner)
+static bool is_stub(const struct v8_layout *layout, const struct v8_code *code)
 {
-    const struct v8 *v8 = walk->v8;
+    return !v8_is_function(layout, code) && v8_kind(code) != layout->kind.regexp;
+}
+
+/* Adds a record to the view's sink, unless the names cannot be read. */
+static void name_code(const struct v8 *v8, struct v8_copy *copy, struct found *found)
+{
     const struct v8_layout *layout = v8->layout;
-    struct v8_copier copier = {v8->target, layout, &walk->copy};
-    struct v8_names *names = &walk->copy.names;
-    bool is_regexp = v8_kind(code) == layout->kind.regexp;
+    const struct v8_code *code = &found->code;
+    struct v8_copier copier = {v8->target, layout, copy};
     AUTO_BUFFER struct buffer name = {};
 
-    sink_stamp(v8->sink);
-    if (!is_regexp && !v8_is_function(layout, code)) {
-        if (is_unchanged(walk, code))
-            v8_load_stub(v8, code);
+    if (is_stub(layout, code)) {
+        v8_load_stub(v8, code);
         return;
     }
     if (!needs_owner(layout, code))
-        owner = function_of_optimized(v8, code);
-    if (is_regexp)
-        v8_copy_regexp(&copier, v8_field(v8->target, owner, layout->RegExpData.source),
-                       v8_smi(v8_field(v8->target, owner, layout->RegExpData.flags)));
-    else
-        v8_copy_function(&copier, owner,
-                         v8_field(v8->target, owner, layout->SharedFunctionInfo.script));
-
+        found->owner = function_of_optimized(v8, code);
     /* Code without an owner is dead, or so new that its event is yet to come. */
-    if (!is_unchanged(walk, code) || !owner)
+    if (!found->owner)
         return;
-    names->code = *code;
-    if (!names->complete || !is_owned_by(v8, code, owner)) {
-        sink_skip(v8->sink, code->start, code->size);
-    } else if (is_regexp) {
-        v8_spell_regexp(layout, names, &name);
-        v8_load_regexp(v8, code, &name);
-    } else {
-        v8_load_function(v8, names);
+    if (v8_kind(code) == layout->kind.regexp) {
+        v8_copy_regexp(&copier, v8_field(v8->target, found->owner, layout->RegExpData.source),
+                       v8_smi(v8_field(v8->target, found->owner, layout->RegExpData.flags)));
+        if (copy->names.complete) {
+            v8_spell_regexp(layout, &copy->names, &name);
+            v8_load_regexp(v8, code, &name);
+        }
+        return;
     }
+    v8_copy_function(&copier, found->owner,
+                     v8_field(v8->target, found->owner, layout->SharedFunctionInfo.script));
+    copy->names.code = *code;
+    if (copy->names.complete)
+        v8_load_function(v8, &copy->names);
+}
+
+/* A name counts only if the code and its owner are still in place after it was read. */
+static void load_some(struct walk *walk, struct found **codes, size_t count)
+{
+    struct sink *sink = walk->v8->sink, named = {.flags = sink->flags, .bytes_max = SIZE_MAX};
+    struct v8 v8 = *walk->v8;
+    size_t next = 0;
+
+    v8.sink = &named;
+    sink_stamp(&named);
+    target_cache(v8.target, true);
+    for (size_t i = 0; i < count; i++)
+        name_code(&v8, &walk->copy, codes[i]);
+    target_cache(v8.target, true);
+    for (size_t i = 0; i < count; i++) {
+        const struct v8_code *code = &codes[i]->code;
+        bool has_name =
+            next < named.records.count && named.records.items[next].start == code->start;
+        const struct record *record = has_name ? &named.records.items[next++] : NULL;
+        bool stub = is_stub(v8.layout, code);
+
+        if (!is_unchanged(walk, code) || !(stub ? has_name : codes[i]->owner))
+            continue;
+        if (record && (stub || is_owned_by(&v8, code, codes[i]->owner)))
+            sink_copy(sink, record);
+        else
+            sink_skip(sink, code->start, code->size);
+    }
+    target_cache(v8.target, false);
+    record_list_free(&named.records);
 }
 
 static void load_all(struct walk *walk, bool owned)
 {
+    AUTO_VECTOR VECTOR(struct found *) codes = {};
+
     VECTOR_FOREACH (found, &walk->codes)
-        if (needs_owner(walk->v8->layout, &found->code) == owned && !sink_is_full(walk->v8->sink))
-            load(walk, &found->code, found->owner);
+        if (needs_owner(walk->v8->layout, &found->code) == owned)
+            VECTOR_PUSH(&codes, found);
+    for (size_t i = 0; i < codes.count && !sink_is_full(walk->v8->sink); i += CODES_AT_ONCE)
+        load_some(walk, codes.items + i, MIN(codes.count - i, CODES_AT_ONCE));
+}
+
+static int find_landmarks(struct walk *walk)
+{
+    return target_mappings(walk->v8->target, &walk->mappings)
+               ?: scan_memory(walk, true, scan_for_landmarks);
 }
 
 static int walk_heap(struct walk *walk)
 {
     const struct v8 *v8 = walk->v8;
-    int r =
-        target_mappings(v8->target, &walk->mappings) ?: scan_memory(walk, true, scan_for_landmarks);
+    int r = find_landmarks(walk);
 
     if (r < 0 || !walk->maps.stream)
         return r; /* V8 may have made no code yet */
@@ -417,4 +462,14 @@ int v8_run_down_heap(const struct v8 *v8)
     free(walk->codes.items);
     free(walk->handles.items);
     return r;
+}
+
+bool v8_heap_has_code(const struct v8 *v8)
+{
+    AUTO_FREE struct walk *walk = NEW(struct walk);
+
+    walk->v8 = v8;
+    find_landmarks(walk);
+    mapping_list_free(&walk->mappings);
+    return walk->maps.stream;
 }

@@ -56,6 +56,31 @@ static const struct v8_hook hooks[] = {
      .symbols = {INTERNAL "9CodeRange21RemapEmbeddedBuiltinsEPNS0_7IsolateEPKhm"}},
 };
 
+/* Code::FlushICache() begins with an instruction that is dear to probe, and may end in a cheap one.
+ */
+static int probe_flush(struct elf_file *file, struct build *build,
+                       const struct elf_symbol *function)
+{
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, function);
+    AUTO_VECTOR call_site_list calls = {};
+    struct elf_symbol flush;
+
+    if (elf_file_symbol(file, INTERNAL "21FlushInstructionCacheEPvm", &flush) == 0 &&
+        arch_call_sites(&code, flush.address, 0, &calls) == 0 && calls.count == 1)
+        return build_probe(build, file, calls.items[0].address, V8_CODE_FLUSHED);
+    return build_probe_entry(build, file, function, V8_CODE_BUILT);
+}
+
+static int probe(struct elf_file *file, struct build *build, const struct elf_symbol *function,
+                 enum v8_site site)
+{
+    if (site == V8_CODE_BUILT)
+        return probe_flush(file, build, function);
+    if (site == V8_BUILTINS_PLACED)
+        return build_probe_returns(build, file, function, site);
+    return build_probe_entry(build, file, function, site);
+}
+
 static int add_hook(struct elf_file *file, struct build *build, const struct v8_hook *hook)
 {
     uint16_t major = ((const struct v8_layout *)build->layout)->release.major;
@@ -65,8 +90,7 @@ static int add_hook(struct elf_file *file, struct build *build, const struct v8_
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(hook->symbols) && hook->symbols[i]; i++)
         if (elf_file_symbol(file, hook->symbols[i], &function) == 0)
-            return (hook->site == V8_BUILTINS_PLACED ? build_probe_returns : build_probe_entry)(
-                build, file, &function, hook->site);
+            return probe(file, build, &function, hook->site);
     if (!hook->name)
         return 0;
     return refuse(&build->refusal, -ENOTSUP,

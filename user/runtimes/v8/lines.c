@@ -71,18 +71,32 @@ static void scan_character(struct scan *scan, uint16_t character)
     scan->previous = character;
 }
 
+/* Nearly all sources have only line feeds, which the C library finds many times faster. */
+static void scan_bytes(struct scan *scan, const uint8_t *bytes, size_t count)
+{
+    if (scan->previous == '\r' || memchr(bytes, '\r', count)) {
+        for (size_t i = 0; i < count; i++)
+            scan_character(scan, bytes[i]);
+        return;
+    }
+    for (const uint8_t *at = bytes; (at = memchr(at, '\n', bytes + count - at));)
+        VECTOR_PUSH(&scan->lines->starts, scan->position + (++at - bytes));
+    scan->position += count;
+}
+
 static int scan_run(struct target *target, struct scan *scan, struct v8_run run)
 {
     AUTO_FREE uint16_t *units = xmalloc(MIN(run.count, CHARS_AT_ONCE) * sizeof(*units));
-    const uint8_t *bytes = (const uint8_t *)units;
 
     for (size_t done = 0; done < run.count; done += CHARS_AT_ONCE) {
         size_t count = MIN(run.count - done, CHARS_AT_ONCE);
 
         if (target_read(target, run.address + (done << run.wide), units, count << run.wide) < 0)
             return -EFAULT;
-        for (size_t i = 0; i < count; i++)
-            scan_character(scan, run.wide ? units[i] : bytes[i]);
+        for (size_t i = 0; run.wide && i < count; i++)
+            scan_character(scan, units[i]);
+        if (!run.wide)
+            scan_bytes(scan, (const uint8_t *)units, count);
         if (scan->lines->starts.count > LINES_MAX)
             return -E2BIG;
     }
@@ -137,6 +151,7 @@ static struct script_lines *read_lines(const struct v8 *v8, const struct v8_name
         uint64_t source = find_source(v8, lines);
         int r = source ? scan_source(v8, source, lines) : -EFAULT;
 
+        target_cache(v8->target, v8->target->caching);
         /* A source that moved while it was read may have been read as half of something else. */
         if (r == 0 && find_source(v8, lines) == source)
             return TAKE(lines);

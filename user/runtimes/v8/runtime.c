@@ -9,6 +9,7 @@ const struct runtime v8_runtime = {
     .inspect = v8_inspect,
     .decode = v8_decode,
     .rundown = v8_rundown,
+    .has_code = v8_has_code,
     .release = v8_release_state,
     .spell_method = v8_spell_without_tier,
 };

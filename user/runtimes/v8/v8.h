@@ -19,7 +19,8 @@ struct v8_pending_regexp {
 
 /* Caches of one process. Events keep them true, so all are emptied when an event is lost. */
 struct v8_state {
-    uint32_t dropped;           /* the count of lost events, as of the last event */
+    uint32_t dropped; /* the count of lost events, as of the last event */
+    bool has_run_down;
     struct v8_lines *lines;     /* where the lines of scripts begin */
     struct v8_modules *modules; /* the function names of WebAssembly modules */
     VECTOR(struct v8_pending_regexp) regexps;
@@ -69,6 +70,7 @@ static inline uint16_t v8_take_unit(struct cursor *texts, bool wide)
 int v8_inspect(struct elf_file *file, struct build *build);
 void v8_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int v8_rundown(struct instance *instance, struct sink *sink);
+bool v8_has_code(struct instance *instance);
 void v8_release_state(struct instance *instance);
 
 /* state.c: the first view of an instance makes its state. */
@@ -122,3 +124,4 @@ void wasm_read_names(struct target *target, struct v8_range bytes, wasm_name_lis
 
 /* heap.c: -EAGAIN if a collection moved or freed code meanwhile. */
 int v8_run_down_heap(const struct v8 *v8);
+bool v8_heap_has_code(const struct v8 *v8);
