@@ -14,7 +14,7 @@ ifeq ($(wildcard user/arch/$(ARCH)),)
 $(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
 endif
 
-LIBRARIES := libbpf libelf libdw libsystemd jansson capstone libzstd zlib libmicrohttpd
+LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
@@ -23,7 +23,7 @@ C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iqu
 	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
 	-isystem $(BUILD)/bpf $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty
+LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lZydis
 VMLINUX ?= -Ivmlinux/$(ARCH)
 BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . \
 	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' -idirafter /usr/include/$(ARCH)-linux-gnu
@@ -41,7 +41,7 @@ SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
-.PHONY: all bench clean deb demo format fuzz image install lint soak vmlinux
+.PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sanitized test-second-half test-unit
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -122,7 +122,7 @@ test:
 	$(Q)$(MAKE) -j2 -k test-first-half test-second-half
 
 # Two sandboxes at once, which take about as long.
-FIRST_HALF := $(wildcard $(patsubst %,tests/e2e/test_%*.py,coreclr harm hotspot polled stacks v8))
+FIRST_HALF := $(wildcard $(patsubst %,tests/e2e/test_%*.py,callers coreclr harm hotspot polled stacks v8))
 PROGRESS := -q -o console_output_style=classic --line-per-test
 test-first-half:
 	$(Q)$(PYTEST) $(PROGRESS)=1 $(FIRST_HALF)
@@ -155,7 +155,7 @@ test-deploy: deb image
 	$(Q)$(MAKE) test-e2e TESTS='tests/deploy $(TESTS)'
 
 # They need an idle machine. BENCH_ROUNDS and SOAK_MINUTES in the environment set their length.
-bench soak:
+bench judge soak:
 	$(Q)scripts/install-packages build test $@
 	$(Q)$(MAKE) $(JOBS) all $(BUILD)/empty_probe
 	$(Q)$(MAKE) test-e2e TESTS='-qs -o python_files=$@*.py -o python_functions=$@ tests/bench $(TESTS)'

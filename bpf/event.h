@@ -30,7 +30,7 @@ enum event_type {
     EVENT_EXEC,     /* `process` is the new image; payload: the last state of the old one's watch */
     EVENT_EXIT,     /* the last thread has gone; the same payload */
     EVENT_DEBUGGER, /* a debugger has attached, and is stopping the process */
-    EVENT_MISSED,   /* a probe saw the end of a compilation that began before the probes went in */
+    EVENT_UNTOLD,   /* a probe saw that there is new code, and only a rundown can tell which */
 };
 
 struct event {

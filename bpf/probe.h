@@ -91,10 +91,11 @@ static __always_inline void emit(struct hit *hit, __u64 size, __u64 start, __u64
     count_drop(hit->config, watch, start, end);
 }
 
-/* For a probe on a return that did not see its call. The daemon finds that code by a rundown. */
-static __always_inline void emit_missed(struct hit *hit)
+/* For a probe that cannot tell what is new, as one on a return whose call came before the probes.
+ */
+static __always_inline void ask_for_rundown(struct hit *hit)
 {
-    hit->event->type = EVENT_MISSED;
+    hit->event->type = EVENT_UNTOLD;
     emit(hit, 0, ~0ULL, 0);
 }
 

@@ -40,10 +40,14 @@ def bench_a_planted_cost():
         daemon.sync()
 
         def seconds(child, events):
-            return sum(parts.step_seconds(child, *step) for step in (("emit", events), ("work", steps)))
+            return sum(
+                parts.step_seconds(child, *step) for step in (("emit", events), ("work", steps))
+            )
 
         def added(events, rounds):
-            times = interleave({c: lambda c=c: seconds(c, events) for c in (probed, unprobed)}, rounds)
+            times = interleave(
+                {c: lambda c=c: seconds(c, events) for c in (probed, unprobed)}, rounds
+            )
             return added_percent(times[probed], times[unprobed]), sum(times[unprobed])
 
         many, _ = added(2000, 50)
@@ -110,7 +114,9 @@ def bench_fork_and_exec(scratch):
 
     def storm():
         script = f"i=0; while [ $((i += 1)) -le {runs} ]; do /bin/true; done"
-        return run_once(SHORT_PROGRAMS["npm"]._replace(start=lambda *_: Child("sh", "-c", script)), scratch)
+        return run_once(
+            SHORT_PROGRAMS["npm"]._replace(start=lambda *_: Child("sh", "-c", script)), scratch
+        )
 
     parts.prices()
     Minijit()

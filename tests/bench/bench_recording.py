@@ -54,7 +54,9 @@ def profilers(pid, scratch, rate):
 
 def bench_recording(daemon, scratch):
     """A sample's price comes from ten times the rate, at which it stands out from timer ticks."""
-    jvm = java.start(25, "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stolen::*", "Stolen")
+    jvm = java.start(
+        25, "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Stolen::*", "Stolen"
+    )
 
     def stolen(profiling):
         with profiling():

@@ -122,7 +122,9 @@ def metering(daemon, habit, results):
         (hits, bpf), own = bpf_usage(daemon.pid), cpu_seconds(daemon.pid)
         yield
         own = cpu_seconds(daemon.pid) - own
-        hits, bpf = (now - then for now, then in zip(bpf_usage(daemon.pid), (hits, bpf), strict=True))
+        hits, bpf = (
+            now - then for now, then in zip(bpf_usage(daemon.pid), (hits, bpf), strict=True)
+        )
     trap = price.trap + habit.stepped_share * (price.step - price.trap)
     faults = BREAKPOINT_PAGES_MAX * price.fault if hits else 0
     results.append(Parts(hits * trap, bpf, faults, habit.mappings * price.mapping, own))

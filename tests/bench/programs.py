@@ -45,7 +45,14 @@ def start_tsc(directory, own_map):
 
 def start_npm(directory, own_map):
     command = (node.home(24) / "bin/node", *["--perf-basic-prof"] * own_map)
-    return Child(*command, node.home(24) / "bin/npm", "config", "list", cwd=directory, env={"HOME": directory})
+    return Child(
+        *command,
+        node.home(24) / "bin/npm",
+        "config",
+        "list",
+        cwd=directory,
+        env={"HOME": directory},
+    )
 
 
 def start_csc(directory, own_map):

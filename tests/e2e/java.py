@@ -56,7 +56,7 @@ def async_profiler():
 
 @contextlib.contextmanager
 def async_profiling(version, pid, output, interval):
-    """For exactly the block. The interval is in nanoseconds, and the output's name sets its form."""
+    """For exactly the block. The interval is in nanoseconds. The output's name sets its form."""
     load = (tool(version, "jcmd"), pid, "JVMTI.agent_load", async_profiler())
     run(*load, f'"start,event=cpu,interval={interval},quiet,file={output}"')
     yield

@@ -67,16 +67,25 @@ def test_detail_comes_with_plain_perf_for_its_target_alone_and_goes_after_it(scr
 def test_a_recording_that_the_daemon_did_not_notice_gets_its_detail_from_inject(daemon, scratch):
     jvm = java.start(21, *INTERPRETED)
     daemon.sync()
-    with daemon.paused():
-        with perf.recording(scratch / "in", jvm.pid, *perf.SAMPLING, "--call-graph", "dwarf,4096"):
-            jvm.ask(400)
+    stacks = (*perf.SAMPLING, "--call-graph", "dwarf,4096")
+    with daemon.paused(), perf.recording(scratch / "in", jvm.pid, *stacks):
+        jvm.ask(400)
     assert not interpreted(jvm.pid)
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
     assert perf.report(scratch / "out")[HEAVY] > 300
 
 
 def test_a_child_of_a_command_under_plain_perf_is_named_to_its_end(daemon, scratch):
-    command = ("sh", "-c", '"$@"; true', "sh", java.tool(21, "java"), "-cp", java.classes(), *INTERPRETED)
+    command = (
+        "sh",
+        "-c",
+        '"$@"; true',
+        "sh",
+        java.tool(21, "java"),
+        "-cp",
+        java.classes(),
+        *INTERPRETED,
+    )
     options = (*perf.SAMPLING, "--call-graph", "dwarf,4096", "-o", scratch / "in")
     run(perf.PERF, "record", *options, *command, input="1000\n")
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
@@ -85,7 +94,9 @@ def test_a_child_of_a_command_under_plain_perf_is_named_to_its_end(daemon, scrat
 
 def test_counting_is_not_profiling(daemon, scratch):
     jvm, witness = java.start(21, *INTERPRETED), java.start(21, *INTERPRETED)
-    counter = Child(perf.PERF, "stat", "-e", "task-clock", "-I", 10, "-p", jvm.pid, stderr=subprocess.STDOUT)
+    counter = Child(
+        perf.PERF, "stat", "-e", "task-clock", "-I", 10, "-p", jvm.pid, stderr=subprocess.STDOUT
+    )
     counter.read()
     with perf.recording(scratch / "in", witness.pid):
         daemon.sync()
@@ -117,7 +128,11 @@ def test_a_process_that_nobody_asks_about_gets_the_map_that_sync_would_give(runt
     wait_for(lambda: (daemon.describe(child.pid) or {}).get("complete"))
     listed = wait_for(lambda: map_path(child.pid).exists() and set(read_map(child.pid)))
     # Precompiled code is in a file, for which perf reads no map.
-    asked = {e for e in daemon.map_of(child.pid) if "[PreJIT]" not in e[2] and "MethodCallThunk" not in e[2]}
+    asked = {
+        e
+        for e in daemon.map_of(child.pid)
+        if "[PreJIT]" not in e[2] and "MethodCallThunk" not in e[2]
+    }
     assert len(listed & asked) >= 0.9 * len(asked) > 0
 
 

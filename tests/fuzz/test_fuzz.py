@@ -123,6 +123,12 @@ def test_elf(seeds):
     fuzz("elf", seeds, 5000)
 
 
+def test_frames(seeds):
+    for section in (".text", ".eh_frame"):
+        run("objcopy", "-O", "binary", "-j", section, PRIVATE / "libnotify.so", seeds / section[1:])
+    fuzz("frames", seeds, 5000)
+
+
 @pytest.mark.parametrize("runtime", zoo.RUNTIMES)
 def test_decoder(runtime, seeds):
     child, file = zoo.start(runtime)

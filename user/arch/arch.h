@@ -81,14 +81,25 @@ int arch_argument_register(const struct machine_code *function);
 /* The one through which an interpreter first loads a 16-bit opcode, to jump by a table. */
 int arch_dispatch_register(const struct machine_code *function);
 
-/* How much of a frame stands when the instruction at `offset` is next. */
-enum frame_stage {
-    STAGE_ABSENT,          /* the return address is on top of the stack */
-    STAGE_POINTER_PUSHED,  /* only the caller's frame pointer is above it */
-    STAGE_POINTER_UNSAVED, /* it has its full size, and the frame pointer is still the caller's */
-    STAGE_BUILT,
+/* Whether this is the whole of an instruction that pushes a register. */
+bool arch_is_short_push(uint8_t byte);
+
+/* Whether the instruction that ends at `address` can be a call. */
+bool arch_follows_call(const struct machine_code *code, uint64_t address);
+
+/* An instruction that names an address by its distance. */
+struct reference {
+    uint64_t target;
+    size_t field; /* where that distance is in the code */
 };
 
-enum frame_stage arch_frame_stage(const uint8_t *code, size_t size, size_t offset);
+typedef VECTOR(struct reference) reference_list;
+
+/* Appends those whose target is outside the code. */
+void arch_outward_references(const struct machine_code *code, reference_list *references);
+/* Rewrites one, in code that has the same address as before, so that it names another target. */
+void arch_move_reference(struct machine_code *code, const struct reference *reference,
+                         uint64_t target);
+
 /* From the registers of a perf sample, which has one for each bit of `mask`, to DWARF's order. */
 void arch_take_registers(uint64_t mask, const uint64_t *sampled, uint64_t ret[ARCH_REGISTERS]);

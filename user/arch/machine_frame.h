@@ -12,10 +12,17 @@ struct machine_frame {
 struct stack_copy {
     uint64_t start;
     struct cursor bytes;
+    /* A word that the sampled code was about to store, for a frame that it builds for its caller.
+     */
+    uint64_t pending_address, pending_word;
 };
 
 static inline bool stack_read(const struct stack_copy *stack, uint64_t address, uint64_t *ret)
 {
+    if (address && address == stack->pending_address) {
+        *ret = stack->pending_word;
+        return true;
+    }
     if (stack->bytes.left < sizeof(*ret) ||
         address - stack->start > stack->bytes.left - sizeof(*ret))
         return false;

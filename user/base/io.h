@@ -27,3 +27,5 @@ int open_directory_at(int parent, const char *path, mode_t mode);
 int open_in_root(int root, const char *path, int flags);
 /* Lists an open directory from its start, leaving the descriptor alone. NULL on failure. */
 DIR *list_directory(int directory);
+/* To the most that this process is allowed. */
+void raise_descriptor_limit(void);

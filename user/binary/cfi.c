@@ -21,6 +21,7 @@ struct cfi {
     Dwarf *dwarf; /* owns `table`, if that is from .debug_frame */
     Dwarf_CFI *table;
     struct rules *rules;
+    void *image; /* what `elf` reads, unless that is a file */
 };
 
 struct evaluation {
@@ -84,6 +85,42 @@ struct cfi *cfi_open(int fd)
     return cfi;
 }
 
+/* libdw takes call frame information only from an ELF file, so one is made around it. */
+struct cfi *cfi_from_section(const void *bytes, size_t size)
+{
+    struct image {
+        Elf64_Ehdr file;
+        Elf64_Shdr sections[3];
+        char names[sizeof(Elf64_Shdr)];
+        char frames[];
+    } *image = xmalloc(sizeof(*image) + size);
+
+    *image = (struct image){
+        {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+         .e_type = ET_DYN,
+         .e_machine = ARCH_ELF,
+         .e_version = EV_CURRENT,
+         .e_shoff = offsetof(struct image, sections),
+         .e_shentsize = sizeof(Elf64_Shdr),
+         .e_shnum = ARRAY_SIZE(image->sections),
+         .e_shstrndx = 1},
+        {{},
+         {0, SHT_STRTAB, .sh_offset = offsetof(struct image, names),
+          .sh_size = sizeof(image->names)},
+         {1, SHT_PROGBITS, .sh_offset = offsetof(struct image, frames), .sh_size = size}},
+        "\0.eh_frame",
+    };
+    memcpy(image->frames, bytes, size);
+    elf_version(EV_CURRENT);
+
+    struct cfi *cfi = NEW(struct cfi);
+
+    cfi->image = image;
+    cfi->elf = elf_memory(cfi->image, sizeof(*image) + size);
+    cfi->table = dwarf_getcfi_elf(cfi->elf);
+    return cfi;
+}
+
 static void forget_rules(struct cfi *cfi)
 {
     struct rules *rules, *next;
@@ -103,6 +140,7 @@ void cfi_free(struct cfi *cfi)
     else
         dwarf_cfi_end(cfi->table);
     elf_end(cfi->elf);
+    free(cfi->image);
     free(cfi);
 }
 

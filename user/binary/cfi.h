@@ -7,6 +7,8 @@ struct cfi;
 
 /* Borrows `fd`. NULL if the file has none. */
 struct cfi *cfi_open(int fd);
+/* From the content of an .eh_frame, which it copies. */
+struct cfi *cfi_from_section(const void *bytes, size_t size);
 void cfi_free(struct cfi *cfi);
 
 /*

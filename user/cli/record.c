@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/scratch.h"
 #include "base/text.h"
 #include "capture/requirements.h"
@@ -14,10 +15,14 @@
 #include "cli/recorder.h"
 #include "cli/verb.h"
 #include "formats/perf_data.h"
+#include "profile/held_files.h"
 #include "profile/inject.h"
 
-#define BUFFER_SIZE (16 * MIB)         /* perf's, for each CPU */
-#define BUFFER_SIZE_FREE (512 * KIB)   /* what any user may lock */
+#define BUFFER_SIZE (16 * MIB)       /* perf's, for each CPU */
+#define BUFFER_SIZE_FREE (512 * KIB) /* what any user may lock */
+#define GATHER_PAUSE_MIN (20 * MILLISECOND)
+#define GATHER_PAUSE_MAX SECOND
+#define GATHER_REST 100                /* times what it took */
 #define FLAG_LETTERS "abBdgiNnPqRsTvW" /* perf's options that take no value */
 
 struct plan {
@@ -25,6 +30,7 @@ struct plan {
     char **command;
     word_list given, perf, daemon; /* options for perf: the user's, and ours, which go first */
     pid_list targets;
+    struct held_files files;
     bool by_pid, split;
 };
 
@@ -214,13 +220,29 @@ static bool has_ended(pid_t pid)
     return pid > 0 && waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
 }
 
-/* Returns whether the user ended the wait, with a signal. */
-static bool await_end(const sigset_t *signals, pid_t command, pid_t perf)
+/* Returns when to do so again. A process maps most of its files as it starts. */
+static struct timespec hold_files(struct plan *plan, uint64_t began)
 {
+    uint64_t before = clock_now();
+
+    held_files_gather(&plan->files, has_other_target(plan) ? NULL : &plan->targets);
+
+    uint64_t pause = MAX(MIN(MAX((before - began) / 4, GATHER_PAUSE_MIN), GATHER_PAUSE_MAX),
+                         GATHER_REST * (clock_now() - before));
+
+    return (struct timespec){(time_t)(pause / SECOND), (long)(pause % SECOND)};
+}
+
+/* Returns whether the user ended the wait, with a signal. `perf` is 0 once the recording has ended.
+ */
+static bool await_end(struct plan *plan, const sigset_t *signals, pid_t command, pid_t perf)
+{
+    uint64_t began = clock_now();
     siginfo_t info;
 
     while (!has_ended(command) && !has_ended(perf)) {
-        int number = sigwaitinfo(signals, &info);
+        struct timespec pause = perf ? hold_files(plan, began) : (struct timespec){};
+        int number = sigtimedwait(signals, &info, perf ? &pause : NULL);
 
         if (number < 0 || number == SIGCHLD)
             continue;
@@ -232,7 +254,7 @@ static bool await_end(const sigset_t *signals, pid_t command, pid_t perf)
     return false;
 }
 
-static int finish(const struct plan *plan, const char *raw)
+static int finish(struct plan *plan, const char *raw)
 {
     AUTO_FREE char *old = xprintf("%s.old", plan->output);
     AUTO_CLOSE int input = verb_open_recording(raw);
@@ -245,8 +267,8 @@ static int finish(const struct plan *plan, const char *raw)
         rename(plan->output, old) < 0)
         return log_error(last_error(), "cannot rename %s to %s: %m", plan->output, old);
 
-    int r = inject(
-        &(struct inject_options){input, raw, plan->output, process_code_sync_journal, plan->split});
+    int r = inject(&(struct inject_options){input, raw, plan->output, process_code_sync_journal,
+                                            plan->split, .held = &plan->files});
 
     if (r < 0)
         return r;
@@ -293,9 +315,10 @@ static int record(struct plan *plan, struct held_command *held, const sigset_t *
     if (!plan->command)
         log_message("recording; Ctrl-C ends it");
 
-    bool interrupted = await_end(signals, held->pid, recorder.pid);
+    bool interrupted = await_end(plan, signals, held->pid, recorder.pid);
     int failure = recorder_stop(&recorder);
 
+    hold_files(plan, 0);
     *ret_ends_command = interrupted || (plan->by_pid && !failure);
 
     const char *state_directory = process_code_sync_journal(&plan->targets);
@@ -338,6 +361,7 @@ static int run(int argc, char **argv)
     }
     if (plan.command && held_command_start(&held, plan.command) < 0)
         return EXIT_FAILURE;
+    raise_descriptor_limit(); /* for the files that are held, and not for the command */
     plan.pids = plan.pids ?: xprintf("%d", held.pid);
     add_pids(&plan);
 
@@ -345,13 +369,14 @@ static int run(int argc, char **argv)
     int r = record(&plan, &held, &signals, &ends_command);
     bool was_let_go = held.gate < 0;
 
+    held_files_free(&plan.files);
     held_command_free(&held);
     if (held.pid > 0 && was_let_go && !has_ended(held.pid)) {
         if (ends_command) {
             kill(held.pid, SIGTERM);
         } else {
             log_message("the recording has ended, and %s runs on", plan.command[0]);
-            while (await_end(&signals, held.pid, 0))
+            while (await_end(&plan, &signals, held.pid, 0))
                 continue;
         }
     }

@@ -25,10 +25,11 @@ static void add_spans(json_t *object, const struct range *range, enum detail_typ
     json_t *list = json_array();
 
     for (struct span span = {}; span_next(&spans, &span);) {
-        json_t *item =
-            json_pack("{so sI sI}", "start", hexadecimal(range->start + span.offset), "size",
-                      (json_int_t)span.size, number_key, (json_int_t)span.number);
+        json_t *item = json_pack("{so sI}", "start", hexadecimal(range->start + span.offset),
+                                 "size", (json_int_t)span.size);
 
+        if (number_key)
+            json_object_set_new(item, number_key, json_integer((json_int_t)span.number));
         if (text_key && span.text[0])
             json_object_set_new(item, text_key, protocol_text(span.text));
         json_array_append_new(list, item);
@@ -45,6 +46,7 @@ static void add_attachments(json_t *object, const struct range *range)
     add_spans(object, range, DETAIL_LINES, "lines", "line", "file");
     add_spans(object, range, DETAIL_INLINES, "inlines", "depth", "name");
     add_spans(object, range, DETAIL_PARTS, "parts", "index", "name");
+    add_spans(object, range, DETAIL_STUBS, "stubs", NULL, "name");
     add_spans(object, range, DETAIL_IL_OFFSETS, "il_offsets", "il_offset", NULL);
     if (facts.left)
         json_object_update_missing_new(object, json_loadb(facts.data, facts.left, 0, NULL));
@@ -64,6 +66,7 @@ static void print_json(const struct range *range)
     set_if(object, "file", symbol->file_length, json_string(symbol_file(symbol)));
     set_if(object, "line", symbol->line, json_integer(symbol->line));
     set_if(object, "column", symbol->column, json_integer(symbol->column));
+    set_if(object, "frame_size", symbol->frame_size, json_integer(symbol->frame_size));
     json_object_set_new(object, "time", json_integer((json_int_t)range->time));
     json_object_set_new(object, "rundown", json_boolean(range->flags & RECORD_RUNDOWN));
     json_object_set_new(object, "freed", json_boolean(range->flags & RECORD_FREED));

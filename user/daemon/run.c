@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 #include <zlib.h>
@@ -91,14 +90,6 @@ static int take_signals(struct program *program)
     program->interrupted.ready = on_interrupted;
     return io_watch_start_signal(&program->terminated, program->loop, SIGTERM)
                ?: io_watch_start_signal(&program->interrupted, program->loop, SIGINT);
-}
-
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 /*

@@ -60,8 +60,9 @@ static void add_symbol(struct buffer content[SECTIONS], uint64_t start, uint64_t
 
 static void add_symbols(struct buffer content[SECTIONS], const struct range *place, bool split)
 {
+    struct cursor stubs = symbol_detail_find(place->symbol, DETAIL_STUBS);
     struct cursor parts =
-        split ? symbol_detail_find(place->symbol, DETAIL_PARTS) : (struct cursor){};
+        split && !stubs.left ? symbol_detail_find(place->symbol, DETAIL_PARTS) : stubs;
     const char *name = place->symbol->name;
     char part_name[PART_NAME_MAX];
     uint32_t done = 0;
@@ -74,7 +75,7 @@ static void add_symbols(struct buffer content[SECTIONS], const struct range *pla
         AUTO_FREE char *whole = xprintf("%s %s#%lu", name, part_name, part.number);
 
         add_symbol(content, place->start + done, part.offset - done, name);
-        add_symbol(content, place->start + part.offset, part.size, whole);
+        add_symbol(content, place->start + part.offset, part.size, stubs.left ? part_name : whole);
         done = part.offset + part.size;
     }
     add_symbol(content, place->start + done, place->size - done, name);

@@ -103,11 +103,13 @@ static void add_load(struct dump *dump, const struct range *range, uint64_t time
     dump->position += range->size;
 }
 
-static void on_code(const struct code_request *request, const void *bytes, void *context)
+static void on_code(const struct code_request *request, const struct code_piece *piece,
+                    void *context)
 {
     struct dump *dump = context;
 
-    dump->error = dump->error ?: write_all_at(dump->fd, bytes, request->range.size, request->place);
+    dump->error =
+        dump->error ?: write_all_at(dump->fd, piece->bytes, request->range.size, request->place);
 }
 
 int jitdump_write(int fd, const struct process_history *history, const char *state_directory)

@@ -1,10 +1,9 @@
 #include "journal/history_code.h"
 
-#include "journal/code_store.h"
-
 struct fetch {
     const code_request_list *requests;
-    void (*found)(const struct code_request *request, const void *bytes, void *context);
+    void (*found)(const struct code_request *request, const struct code_piece *piece,
+                  void *context);
     void *context;
 };
 
@@ -38,12 +37,12 @@ static void on_piece(const struct code_piece *piece, void *context)
          request < end && request->range.time == piece->time; request++)
         if (request->range.start == piece->start && request->range.size == piece->size &&
             history_range_is_unchanged(request->history, &request->range, piece->read))
-            fetch->found(request, piece->bytes, fetch->context);
+            fetch->found(request, piece, fetch->context);
 }
 
 void history_code_fetch(const char *state_directory, code_request_list *requests,
-                        void (*found)(const struct code_request *request, const void *bytes,
-                                      void *context),
+                        void (*found)(const struct code_request *request,
+                                      const struct code_piece *piece, void *context),
                         void *context)
 {
     struct fetch fetch = {requests, found, context};

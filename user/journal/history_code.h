@@ -1,6 +1,7 @@
 /* Fetches from the code store the machine code of the functions in a process's history. */
 #pragma once
 
+#include "journal/code_store.h"
 #include "journal/process_history.h"
 
 struct code_request {
@@ -11,8 +12,9 @@ struct code_request {
 
 typedef VECTOR(struct code_request) code_request_list;
 
-/* Sorts the requests, and answers those whose code was copied before anything replaced it. */
+/* Sorts the requests, and answers those whose code was copied before anything replaced it: once for
+ * each copy, oldest first. */
 void history_code_fetch(const char *state_directory, code_request_list *requests,
-                        void (*found)(const struct code_request *request, const void *bytes,
-                                      void *context),
+                        void (*found)(const struct code_request *request,
+                                      const struct code_piece *piece, void *context),
                         void *context);

@@ -7,6 +7,7 @@ struct cached_code {
     struct code_key {
         uint64_t time, start;
     } key;
+    size_t size;
     UT_hash_handle hh;
     uint8_t bytes[];
 };
@@ -31,19 +32,22 @@ static struct cached_code *find(const struct code_cache *cache, struct code_key 
 
 static void keep(struct code_cache *cache, struct code_key key, const void *bytes, size_t size)
 {
-    if (find(cache, key))
-        return;
+    struct cached_code *code = find(cache, key);
 
-    struct cached_code *code = xmalloc(sizeof(*code) + size);
-
-    code->key = key;
-    memcpy(code->bytes, bytes, size);
-    HASH_ADD(hh, cache->pieces, key, sizeof(key), code);
+    if (!code) {
+        code = xmalloc(sizeof(*code) + size);
+        code->key = key;
+        code->size = size;
+        HASH_ADD(hh, cache->pieces, key, sizeof(key), code);
+    }
+    /* Stubs are copied again as they fill up, and the latest copy has the most. */
+    memcpy(code->bytes, bytes, MIN(size, code->size));
 }
 
-static void on_code(const struct code_request *request, const void *bytes, void *context)
+static void on_code(const struct code_request *request, const struct code_piece *piece,
+                    void *context)
 {
-    keep(context, (struct code_key){request->range.time, request->range.start}, bytes,
+    keep(context, (struct code_key){request->range.time, request->range.start}, piece->bytes,
          request->range.size);
 }
 
@@ -66,8 +70,8 @@ static void fetch(struct code_cache *cache, const struct process_history *histor
     history_code_fetch(cache->state_directory, &requests, on_code, cache);
 }
 
-const uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
-                               const struct range *range)
+uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
+                         const struct range *range)
 {
     struct code_key fetched = {(uintptr_t)history};
 
@@ -76,7 +80,7 @@ const uint8_t *code_cache_find(struct code_cache *cache, const struct process_hi
         fetch(cache, history);
     }
 
-    const struct cached_code *code = find(cache, (struct code_key){range->time, range->start});
+    struct cached_code *code = find(cache, (struct code_key){range->time, range->start});
 
-    return code ? code->bytes : NULL;
+    return code && code->size == range->size ? code->bytes : NULL;
 }

@@ -13,5 +13,5 @@ struct code_cache {
 
 void code_cache_free(struct code_cache *cache);
 /* The code of a range that the history has now, or NULL if no copy of it was kept. */
-const uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
-                               const struct range *range);
+uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
+                         const struct range *range);

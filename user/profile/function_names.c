@@ -81,6 +81,17 @@ const char *function_names_of_symbol(struct function_names *names, struct symbol
     return find_or_add(names, symbol, symbol, spell_method);
 }
 
+static void spell_text(const void *source, struct buffer *out)
+{
+    buffer_add_text(out, source);
+}
+
+const char *function_names_of_part(struct function_names *names, struct symbol *symbol,
+                                   const char *text)
+{
+    return find_or_add(names, text, symbol, spell_text);
+}
+
 const char *function_names_of_native(struct function_names *names, const char *mangled)
 {
     return find_or_add(names, mangled, NULL, spell_native);

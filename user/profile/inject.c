@@ -78,7 +78,12 @@ static int write_all_files(struct injection *injection)
     r = r
             ?: image_set_write(&images, directory.fd, injection->sources.journal->state_directory,
                                options->split);
-    if (r == 0 && (images.images || options->jitdump) && (r = atomic_file_commit(&directory)) < 0)
+
+    int copies = r == 0 && options->held ? held_files_copy(options->held, directory.fd) : 0;
+
+    r = r ?: MIN(copies, 0);
+    if (r == 0 && (images.images || copies || options->jitdump) &&
+        (r = atomic_file_commit(&directory)) < 0)
         return log_error(r, "cannot add to %s: %m; remove it, or give another -o", path);
     if (r == 0 && !injection->data->is_pipe && text_equal(options->output, "-") &&
         lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0)
@@ -114,12 +119,13 @@ int inject(const struct inject_options *options)
     if (r < 0)
         return r;
 
-    struct injection injection = {
-        options,
-        data,
-        {&journal, survey.clock, .recorded = clock_from_timespec(data->modified)},
-        progress,
-        naming_tally_new()};
+    struct injection injection = {options,
+                                  data,
+                                  {&journal, survey.clock,
+                                   .recorded = clock_from_timespec(data->modified),
+                                   .held = options->held},
+                                  progress,
+                                  naming_tally_new()};
 
     r = write_all_files(&injection);
     naming_tally_free(&injection.tally);

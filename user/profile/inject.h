@@ -9,6 +9,7 @@ struct inject_options {
     const char *input_name, *output; /* "-" is standard output */
     journal_finder *find_journal;
     bool split, jitdump;
+    struct held_files *held; /* or NULL */
 };
 
 /* Logs failures, progress and, at the end, how much it named. */

@@ -9,7 +9,10 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "formats/image.h"
 #include "runtimes/runtime.h"
+
+#define UNSTATED_SIZE 512
 
 struct native_file {
     const struct mapped_object *object;
@@ -19,6 +22,7 @@ struct native_file {
     build_list builds;
     bool listed;
     VECTOR(struct elf_symbol) functions; /* by address */
+    struct machine_code *codes;          /* one for each of those, read on first use */
     UT_hash_handle hh;
 };
 
@@ -36,6 +40,9 @@ void native_files_free(struct native_files *natives)
         if (native->file)
             elf_file_free(native->file);
         close_fd(&native->fd);
+        for (size_t i = 0; native->codes && i < native->functions.count; i++)
+            free(native->codes[i].bytes);
+        free(native->codes);
         free(native->functions.items);
         free(native);
     }
@@ -84,6 +91,32 @@ static int open_under(const struct native_files *natives, const char *root,
     return TAKE_FD(fd);
 }
 
+/* The copy that `jitsym record` made. The path is its own if the file had gone by then. */
+static int open_copy(const struct native_files *natives, const struct mapped_object *object)
+{
+    const char *within = strstr(object->path, IMAGES_SUFFIX "/");
+    AUTO_FREE char *name = within ? xstrdup(within + strlen(IMAGES_SUFFIX "/"))
+                                  : held_file_copy_name(object->path, object->inode);
+    AUTO_FREE char *images = xprintf("%s" IMAGES_SUFFIX, natives->recording);
+    AUTO_CLOSE int directory = open(images, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return directory < 0 ? -1 : open_in_root(directory, name, O_RDONLY | O_NONBLOCK);
+}
+
+static int open_object(struct native_files *natives, const struct mapped_object *object)
+{
+    const struct held_file *held = natives->held ? held_files_find(natives->held, object) : NULL;
+    AUTO_FREE char *root = xprintf("/proc/%u/root", object->pid);
+
+    if (held)
+        return fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
+
+    int fd = text_equal(object->path, "[vdso]") ? copy_vdso() : open_under(natives, root, object);
+
+    fd = fd < 0 ? open_under(natives, "/", object) : fd;
+    return fd < 0 && natives->recording ? open_copy(natives, object) : fd;
+}
+
 static struct native_file *get(struct native_files *natives, const struct mapped_object *object)
 {
     struct native_file *native;
@@ -93,14 +126,9 @@ static struct native_file *get(struct native_files *natives, const struct mapped
     if (native)
         return native;
 
-    AUTO_FREE char *root = xprintf("/proc/%u/root", object->pid);
-
     native = NEW(struct native_file);
     native->object = object;
-    native->fd =
-        text_equal(object->path, "[vdso]") ? copy_vdso() : open_under(natives, root, object);
-    if (native->fd < 0)
-        native->fd = open_under(natives, "/", object);
+    native->fd = open_object(natives, object);
     if (native->fd >= 0 && elf_file_open(native->fd, &native->file, &reason) == 0)
         native->cfi = cfi_open(native->fd);
     for (const struct runtime *const *runtime = runtimes; native->file && *runtime; runtime++)
@@ -151,26 +179,74 @@ static int compare_functions(const void *a, const void *b)
     const struct elf_symbol *x = a, *y = b;
 
     return COMPARE(x->address, y->address)
-               ?: COMPARE(strspn(y->name, "_"), strspn(x->name, "_")) ?: strcmp(x->name, y->name);
+               ?: COMPARE(x->size > 0, y->size > 0) ?: COMPARE(strspn(y->name, "_"), strspn(x->name, "_")) ?: strcmp(x->name, y->name);
+}
+
+/* The one around the address, or else the last before it. */
+static const struct elf_symbol *find_function(struct native_file *native, uint64_t address)
+{
+    struct elf_symbol symbol;
+
+    if (native->file && !native->listed) {
+        for (size_t position = 0; elf_file_next_symbol(native->file, &position, &symbol);)
+            if (symbol.is_function && symbol.address)
+                VECTOR_PUSH(&native->functions, symbol);
+        VECTOR_SORT(&native->functions, compare_functions);
+        native->listed = true;
+    }
+
+    size_t after = VECTOR_PARTITION(function, &native->functions, function->address <= address);
+    const struct elf_symbol *functions = native->functions.items;
+    size_t sized = after;
+
+    while (sized && !functions[sized - 1].size)
+        sized--;
+    if (sized && address - functions[sized - 1].address < functions[sized - 1].size)
+        return &functions[sized - 1];
+    return after ? &functions[after - 1] : NULL;
 }
 
 const char *native_files_name(struct native_files *natives, const struct region *region,
                               uint64_t address)
 {
     struct native_file *native = get(natives, region->object);
-    struct elf_symbol symbol;
+    uint64_t linked = link_address(native, region, address);
+    const struct elf_symbol *function = find_function(native, linked);
 
-    if (native->file && !native->listed) {
-        for (size_t position = 0; elf_file_next_symbol(native->file, &position, &symbol);)
-            if (symbol.is_function && symbol.size)
-                VECTOR_PUSH(&native->functions, symbol);
-        VECTOR_SORT(&native->functions, compare_functions);
-        native->listed = true;
-    }
-    address = link_address(native, region, address);
+    return function && linked - function->address < function->size ? function->name : NULL;
+}
 
-    size_t after = VECTOR_PARTITION(function, &native->functions, function->address <= address);
-    const struct elf_symbol *function = after ? &native->functions.items[after - 1] : NULL;
+uint8_t native_files_byte(struct native_files *natives, const struct region *region,
+                          uint64_t address)
+{
+    struct native_file *native = get(natives, region->object);
+    uint8_t byte;
 
-    return function && address - function->address < function->size ? function->name : NULL;
+    return native->file &&
+                   elf_file_read(native->file, link_address(native, region, address), &byte, 1) == 0
+               ? byte
+               : 0;
+}
+
+struct machine_code native_files_code(struct native_files *natives, const struct region *region,
+                                      uint64_t address)
+{
+    struct native_file *native = get(natives, region->object);
+    uint64_t linked = link_address(native, region, address);
+    const struct elf_symbol *function = find_function(native, linked);
+
+    /* Functions in assembly language often state no size. */
+    uint64_t size = function ? function->size ?: UNSTATED_SIZE : 0;
+
+    if (!function || linked - function->address >= size)
+        return (struct machine_code){};
+    if (!native->codes)
+        native->codes = must_have(calloc(native->functions.count, sizeof(*native->codes)));
+
+    struct machine_code *code = &native->codes[function - native->functions.items];
+
+    if (!code->bytes)
+        *code = elf_file_function_code(
+            native->file, &(struct elf_symbol){.address = function->address, .size = size});
+    return (struct machine_code){code->bytes, code->size, address - (linked - function->address)};
 }

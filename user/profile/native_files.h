@@ -2,10 +2,12 @@
 #pragma once
 
 #include "binary/cfi.h"
-#include "profile/address_space.h"
+#include "profile/held_files.h"
 
 struct native_files {
-    uint64_t recorded; /* given: a CLOCK_REALTIME time by which the recording had ended */
+    uint64_t recorded;       /* given: a CLOCK_REALTIME time by which the recording had ended */
+    struct held_files *held; /* given, or NULL */
+    const char *recording; /* given, or NULL: the injected one, beside which there may be copies */
     struct native_file *files;
 };
 
@@ -19,6 +21,13 @@ int native_files_step(struct native_files *natives, const struct region *region,
  */
 const struct build *native_files_build(struct native_files *natives, const struct region *region,
                                        uint64_t *address);
+/* The code of the function around an address, at its run-time address, which stays the set's; its
+ * size may be 0. */
+struct machine_code native_files_code(struct native_files *natives, const struct region *region,
+                                      uint64_t address);
+/* 0 if it cannot be read. */
+uint8_t native_files_byte(struct native_files *natives, const struct region *region,
+                          uint64_t address);
 /* The function at an address, or NULL. The name lasts as long as the set. */
 const char *native_files_name(struct native_files *natives, const struct region *region,
                               uint64_t address);

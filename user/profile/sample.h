@@ -26,6 +26,7 @@ struct sample {
     const char *command;                   /* its process's, as one line of valid UTF-8 */
     const struct process_history *history; /* its process's, or NULL if the journal has none */
     bool unwound;                          /* here, and not by its source */
+    bool marked;                           /* its source's chain has got marks here */
     frame_list frames;                     /* leaf first; there is at least one */
 };
 

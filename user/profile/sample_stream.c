@@ -14,7 +14,7 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 {
     *stream = (struct sample_stream){
         .sources = *sources,
-        .natives = {sources->recorded},
+        .natives = {sources->recorded, sources->held, sources->injected_path},
         .unwinder = {&stream->spaces,
                      &stream->natives,
                      {sources->journal ? sources->journal->state_directory : NULL}},
@@ -31,7 +31,7 @@ void sample_stream_free(struct sample_stream *stream)
         free(process);
     }
     symbolizer_free(&stream->symbolizer);
-    code_cache_free(&stream->unwinder.code);
+    unwinder_free(&stream->unwinder);
     native_files_free(&stream->natives);
     address_spaces_free(&stream->spaces);
     free(stream->views.items);
@@ -99,6 +99,9 @@ static void find_physical_frames(struct sample_stream *stream, struct raw_sample
     raw->sample.unwound = raw->stack.bytes.left > 0;
     if (raw->sample.unwound)
         raw->sample.cut = !unwinder_run(&stream->unwinder, raw, frames);
+    else if (raw->sample.history)
+        raw->sample.cut |=
+            !unwinder_check_chain(&stream->unwinder, raw, frames, &raw->sample.marked);
     else
         VECTOR_FOREACH (address, &raw->chain)
             VECTOR_PUSH(frames, (struct physical_frame){*address});

@@ -19,6 +19,7 @@ struct name_sources {
     const char *injected_path;
     /* A native file that has changed since this CLOCK_REALTIME time is not believed. */
     uint64_t recorded;
+    struct held_files *held; /* or NULL */
 };
 
 struct sample_stream {

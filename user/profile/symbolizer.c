@@ -14,6 +14,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     image_cache_free(&symbolizer->images);
     function_names_free(&symbolizer->names);
+    symbol_unref(symbolizer->gap_mark);
 }
 
 /* `offset` is that of the address in the code. */
@@ -33,9 +34,23 @@ static struct frame frame_in_code(const struct range *code, uint64_t address, ui
     return frame;
 }
 
+static struct frame gap_frame(struct symbolizer *symbolizer)
+{
+    static const struct code_class mark = {"", "", KIND_STUB};
+
+    if (!symbolizer->gap_mark)
+        symbolizer->gap_mark =
+            symbol_new(&(struct symbol_parts){&mark, GAP_NAME, .name_length = strlen(GAP_NAME)});
+    return frame_in_code(&(struct range){.symbol = symbolizer->gap_mark, .size = 1}, GAP_ADDRESS,
+                         0);
+}
+
 struct frame symbolizer_locate(struct symbolizer *symbolizer, const struct sample *sample,
                                uint64_t address)
 {
+    if (address == GAP_ADDRESS)
+        return gap_frame(symbolizer);
+
     const struct range *code =
         address_spaces_find_code(symbolizer->spaces, sample->history, address);
 
@@ -80,7 +95,10 @@ static void give_names(struct symbolizer *symbolizer, uint32_t pid, struct frame
     }
 
     const struct code_class *class = symbol->class;
+    struct span stub;
 
+    if (class->kind == KIND_STUB && span_find(symbol, DETAIL_STUBS, frame->offset, &stub))
+        frame->function = function_names_of_part(&symbolizer->names, symbol, stub.text);
     frame->function = frame->function ?: function_names_of_symbol(&symbolizer->names, symbol);
     frame->runtime = class->runtime;
     if (!frame->tier)

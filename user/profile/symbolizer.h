@@ -15,6 +15,7 @@ struct symbolizer {
     bool gives_names; /* see sample_view.needs_names */
 
     struct function_names names;
+    struct symbol *gap_mark;
 };
 
 void symbolizer_free(struct symbolizer *symbolizer);

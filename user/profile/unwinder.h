@@ -6,19 +6,25 @@
 #include "profile/sample.h"
 #include "runtimes/unwinding.h"
 
-/* Set the first three members, and leave the rest zero. Free `code` in the end. */
+/* Set the first three members, and leave the rest zero. */
 struct unwinder {
     const struct address_spaces *spaces;
     struct native_files *natives;
     struct code_cache code;
 
-    /* Of the sample at hand. */
-    const struct sample *sample;
+    const struct sample *sample; /* the one at hand */
     struct unwinding unwinding;
-    const struct runtime *stepper; /* the runtime that was shown the last frame, or NULL */
-    bool unsure;                   /* a step went by a frame pointer that its code may not keep */
+    struct own_cfi *own_cfis;
 };
 
-/* Appends the frames, leaf first. False if callers may be missing. */
+void unwinder_free(struct unwinder *unwinder);
+/* Appends the frames, leaf first. False if the outermost callers are missing. */
 bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
                   physical_frame_list *frames);
+/*
+ * The same for a sample that has only the chain which the kernel found by frame pointers. A frame
+ * that had none gets a mark after it, since its caller is missing. Says whether any of that
+ * applied.
+ */
+bool unwinder_check_chain(struct unwinder *unwinder, const struct raw_sample *raw,
+                          physical_frame_list *frames, bool *ret_changed);

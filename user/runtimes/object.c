@@ -67,28 +67,29 @@ static uint64_t address_of(const Elf64_Sym *symbol, const Elf64_Shdr *section, u
 
 int object_list_functions(struct object *object, bool in_place, struct object_functions *ret)
 {
-    AUTO_BUFFER struct buffer head = {}, headers = {}, table = {};
+    AUTO_BUFFER struct buffer head = {};
     int r = object_read(object, 0, sizeof(Elf64_Ehdr), &head);
     const Elf64_Ehdr *file = (const void *)head.data;
 
     if (r < 0 || memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
         file->e_ident[EI_CLASS] != ELFCLASS64 || file->e_machine != ARCH_ELF)
         return r ?: -ENOEXEC;
-    r = object_read(object, file->e_shoff, file->e_shnum * sizeof(Elf64_Shdr), &headers);
+    ret->section_names = file->e_shstrndx;
+    r = object_read(object, file->e_shoff, file->e_shnum * sizeof(Elf64_Shdr), &ret->sections);
     if (r < 0)
         return r;
 
-    const Elf64_Shdr *sections = (const void *)headers.data, *symtab = sections;
+    const Elf64_Shdr *sections = (const void *)ret->sections.data, *symtab = sections;
 
     while (symtab < sections + file->e_shnum && symtab->sh_type != SHT_SYMTAB)
         symtab++;
     if (symtab == sections + file->e_shnum || symtab->sh_link >= file->e_shnum)
         return 0;
-    r = object_read(object, symtab->sh_offset, symtab->sh_size, &table)
+    r = object_read(object, symtab->sh_offset, symtab->sh_size, &ret->symbols)
             ?: object_read(object, sections[symtab->sh_link].sh_offset,
                            sections[symtab->sh_link].sh_size, &ret->names);
-    for (size_t i = 0; r == 0 && i < table.size / sizeof(Elf64_Sym); i++) {
-        const Elf64_Sym *symbol = (const Elf64_Sym *)table.data + i;
+    for (size_t i = 0; r == 0 && i < ret->symbols.size / sizeof(Elf64_Sym); i++) {
+        const Elf64_Sym *symbol = (const Elf64_Sym *)ret->symbols.data + i;
         uint64_t start =
             symbol->st_shndx < file->e_shnum
                 ? address_of(symbol, &sections[symbol->st_shndx], in_place ? object->address : 0)
@@ -104,6 +105,21 @@ int object_list_functions(struct object *object, bool in_place, struct object_fu
 
 void object_functions_free(struct object_functions *functions)
 {
+    VECTOR_FOREACH (function, &functions->list)
+        buffer_free(&function->call_frame);
     free(functions->list.items);
+    buffer_free(&functions->sections);
+    buffer_free(&functions->symbols);
     buffer_free(&functions->names);
+}
+
+uint64_t object_symbol_address(const struct object_functions *functions, size_t index)
+{
+    const Elf64_Sym *symbols = (const void *)functions->symbols.data;
+    const Elf64_Shdr *sections = (const void *)functions->sections.data;
+
+    if (index >= functions->symbols.size / sizeof(*symbols) ||
+        symbols[index].st_shndx >= functions->sections.size / sizeof(*sections))
+        return 0;
+    return address_of(&symbols[index], &sections[symbols[index].st_shndx], 0);
 }

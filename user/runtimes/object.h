@@ -15,12 +15,15 @@ struct object {
 struct object_function {
     uint64_t start, size;
     const char *name;
+    struct buffer call_frame; /* for DETAIL_CALL_FRAME; empty until object_read_call_frames() */
 };
 
 /* Zero is the empty list. */
 struct object_functions {
     VECTOR(struct object_function) list;
     struct buffer names;
+    struct buffer sections, symbols; /* the object's tables, if it is ELF */
+    uint16_t section_names;          /* the index of that section */
 };
 
 /* False if the event is not a whole copy. */
@@ -32,3 +35,5 @@ bool object_held(const struct object *object);
 /* With `in_place`, the code runs where it lies in the object; otherwise its sections say where. */
 int object_list_functions(struct object *object, bool in_place, struct object_functions *ret);
 void object_functions_free(struct object_functions *functions);
+/* Where a symbol of the table is; 0 if it lies in no code that has been given an address. */
+uint64_t object_symbol_address(const struct object_functions *functions, size_t index);

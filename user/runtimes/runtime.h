@@ -82,8 +82,18 @@ struct runtime {
 
     /* About a frame. All are optional, and run in jitsym. */
 
-    /* For code that keeps no frame pointer: steps from a frame in `range` to its caller. */
+    /* Steps from a frame in `range` to its caller, where unwinding_step_plainly() will not do. */
     bool (*unwind)(struct unwinding *unwinding, const struct range *range);
+    /*
+     * Whether a frame is known to have set up the frame pointer, whatever its instructions. `range`
+     * is NULL for code that has no name. Only with this function are perf's own chains repaired.
+     */
+    bool (*keeps_frame_pointer)(const struct range *range, bool interrupted);
+    /* Whether `code` has taken over the frame of `caller` by on-stack replacement. */
+    bool (*replaces)(const struct symbol *code, const struct symbol *caller);
+    /* Whether a call of this stub is rewritten at its first run, so that a copy says nothing of it.
+     */
+    bool (*is_placeholder)(const struct symbol *stub);
     /*
      * For an interpreter that is native code: is shown each frame in the build's file, with its
      * link-time address, after the step to its caller. False cuts the stack there.

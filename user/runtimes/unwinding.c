@@ -1,6 +1,67 @@
 #include "runtimes/unwinding.h"
 
+#include <uthash.h>
+
+#include "symbols/symbol_detail.h"
+
 #define WORD sizeof(uint64_t)
+#define RULES_KEPT 131072
+
+struct cached_rule {
+    struct rule_key {
+        const uint8_t *instruction; /* in the copy of the code */
+        uint64_t path;
+    } key;
+    bool found;
+    struct frame_rule rule;
+    UT_hash_handle hh;
+};
+
+void unwinding_free(struct unwinding *unwinding)
+{
+    struct cached_rule *cached, *next;
+
+    HASH_ITER (hh, unwinding->rules, cached, next) {
+        HASH_DEL(unwinding->rules, cached);
+        free(cached);
+    }
+}
+
+/* Some code holds many stubs, each with an entry of its own. */
+static uint64_t entry_of(const struct unwinding *unwinding, const struct machine_code *code)
+{
+    uint64_t address = frame_address(&unwinding->frame);
+    const struct range *range = unwinding->find(unwinding, address);
+    struct span stub;
+
+    return range && span_find(range->symbol, DETAIL_STUBS, address - range->start, &stub)
+               ? range->start + stub.offset
+               : code->address;
+}
+
+const struct frame_rule *unwinding_rule(struct unwinding *unwinding, enum frame_path path)
+{
+    struct machine_code code = unwinding->code(unwinding, frame_address(&unwinding->frame));
+    uint64_t pc = unwinding->frame.registers[REGISTER_PC];
+    struct cached_rule *cached;
+
+    if (!code.size)
+        return NULL;
+
+    struct rule_key key = {code.bytes + (pc - code.address), path};
+
+    HASH_FIND(hh, unwinding->rules, &key, sizeof(key), cached);
+    if (!cached) {
+        if (HASH_COUNT(unwinding->rules) == RULES_KEPT)
+            unwinding_free(unwinding);
+        cached = NEW(struct cached_rule);
+        cached->key = key;
+        cached->found =
+            arch_find_frame_rule(&code, entry_of(unwinding, &code), pc, path, &cached->rule);
+        HASH_ADD(hh, unwinding->rules, key, sizeof(key), cached);
+    }
+    return cached->found ? &cached->rule : NULL;
+}
 
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp)
 {
@@ -19,32 +80,83 @@ bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp)
     return true;
 }
 
-bool unwinding_follow_frame_pointer(struct unwinding *unwinding)
+bool unwinding_follow_rule(struct unwinding *unwinding, const struct frame_rule *rule)
 {
-    return unwinding_return(unwinding, unwinding->frame.registers[REGISTER_FP] + WORD, true);
-}
+    const struct origin *fp = &rule->registers[REGISTER_FP];
+    struct machine_frame caller = {};
 
-enum frame_stage unwinding_stage(const struct unwinding *unwinding, const struct range *range)
-{
-    if (!unwinding->frame.interrupted)
-        return STAGE_BUILT;
+    for (int i = 0; i < ARCH_REGISTERS; i++)
+        if (ARCH_CALLEE_SAVED >> i & 1 || i == REGISTER_SP || i == REGISTER_PC)
+            caller.registers[i] = unwinding_value(unwinding, &rule->registers[i]);
+    if (!unwinding->is_code(unwinding, frame_address(&caller)))
+        return false;
+    if (fp->base == REGISTER_SP && fp->loads == 0) {
+        uint64_t link = unwinding_value(unwinding, &rule->frame_words[FRAME_WORDS_BELOW]);
 
-    size_t offset = frame_address(&unwinding->frame) - range->start;
-    const uint8_t *code = unwinding->code(unwinding, range);
-
-    return code ? arch_frame_stage(code, range->size, offset) : STAGE_BUILT;
-}
-
-bool unwinding_step_plainly(struct unwinding *unwinding, const struct range *range)
-{
-    uint64_t sp = unwinding->frame.registers[REGISTER_SP];
-
-    switch (unwinding_stage(unwinding, range)) {
-    case STAGE_ABSENT:
-        return unwinding_return(unwinding, sp, false);
-    case STAGE_POINTER_PUSHED:
-        return unwinding_return(unwinding, sp + WORD, true);
-    default:
-        return unwinding_follow_frame_pointer(unwinding);
+        unwinding->stack.pending_address = caller.registers[REGISTER_FP];
+        unwinding->stack.pending_word = link;
     }
+    unwinding->frame = caller;
+    return true;
+}
+
+bool unwinding_follow_return(struct unwinding *unwinding)
+{
+    const struct frame_rule *rule = unwinding_rule(unwinding, PATH_TO_RETURN);
+
+    return rule && rule->exit == EXIT_RETURN && unwinding_follow_rule(unwinding, rule);
+}
+
+/* False only if the code is at hand, and shows that no call returns there. */
+static bool may_return_to(const struct unwinding *unwinding, uint64_t address)
+{
+    struct machine_code code = unwinding->code(unwinding, address - 1);
+    const struct range *range = unwinding->find(unwinding, address - 1);
+
+    /* An interpreter may push its return addresses by hand. */
+    return !code.size || (range && range->symbol->class->kind == KIND_STUB) ||
+           arch_follows_call(&code, address);
+}
+
+/* A path from the entry may not be the one that was taken, and a jump may be no tail call. */
+static bool follow_if_borne_out(struct unwinding *unwinding, const struct frame_rule *rule)
+{
+    return rule &&
+           may_return_to(unwinding, unwinding_value(unwinding, &rule->registers[REGISTER_PC])) &&
+           unwinding_follow_rule(unwinding, rule);
+}
+
+bool unwinding_follow_entry(struct unwinding *unwinding)
+{
+    return follow_if_borne_out(unwinding, unwinding_rule(unwinding, PATH_FROM_ENTRY));
+}
+
+bool unwinding_follow_tail_call(struct unwinding *unwinding)
+{
+    return follow_if_borne_out(unwinding, unwinding_rule(unwinding, PATH_TO_RETURN));
+}
+
+bool unwinding_follow_frame_pointer(struct unwinding *unwinding, bool is_kept)
+{
+    uint64_t sp = unwinding->frame.registers[REGISTER_SP],
+             fp = unwinding->frame.registers[REGISTER_FP];
+    bool skips = !is_kept && !sp;
+    uint64_t word;
+
+    for (uint64_t slot = sp;
+         !is_kept && !skips && slot < fp && stack_read(&unwinding->stack, slot, &word);
+         slot += WORD)
+        skips = unwinding->is_code(unwinding, word - 1) && may_return_to(unwinding, word);
+    if (!unwinding_return(unwinding, fp + WORD, true))
+        return false;
+    unwinding->skipped = skips;
+    return true;
+}
+
+bool unwinding_step_plainly(struct unwinding *unwinding, bool keeps_frame_pointer)
+{
+    return unwinding_follow_return(unwinding) ||
+           (!keeps_frame_pointer &&
+            (unwinding_follow_entry(unwinding) || unwinding_follow_tail_call(unwinding))) ||
+           unwinding_follow_frame_pointer(unwinding, keeps_frame_pointer);
 }

@@ -4,33 +4,60 @@
  */
 #pragma once
 
-#include "arch/machine_frame.h"
+#include "arch/frame_rule.h"
 #include "symbols/table.h"
 
+/* Set the functions, and leave the rest zero. It serves one sample after another. */
 struct unwinding {
-    struct stack_copy stack;
-    struct machine_frame frame;
-    /* Set it when stepping out of an interpreter's frame. See struct physical_frame. */
-    uint64_t method_key;
-
     /* The range that held the address at the sample's instant, or NULL. */
     const struct range *(*find)(const struct unwinding *unwinding, uint64_t address);
-    /* Its machine code, or NULL if no copy of it was kept. */
-    const uint8_t *(*code)(const struct unwinding *unwinding, const struct range *range);
-    /* Whether the address is in any code, native or not. */
+    /*
+     * The function around an address, native or not, with a size of 0 if there is no copy of it.
+     * Its bytes stay in place for as long as the unwinding is used.
+     */
+    struct machine_code (*code)(const struct unwinding *unwinding, uint64_t address);
+    /* Whether the address is in any code. */
     bool (*is_code)(const struct unwinding *unwinding, uint64_t address);
+
+    struct stack_copy stack;
+    struct machine_frame frame;
+    const struct range *callee; /* the code that the last step left; NULL if that was native */
+
+    /* A step sets these, to say more of the frame that it has left. */
+    uint64_t method_key; /* see struct physical_frame */
+    bool skipped;        /* frames may be missing between it and the next */
+
+    struct cached_rule *rules;
 };
 
-/*
- * These step to the caller if its address is in code, and otherwise change nothing. `slot` is where
- * the return address is. With `saved_fp`, the caller's frame pointer is just below it.
+void unwinding_free(struct unwinding *unwinding);
+
+/* What the frame's instructions tell, or NULL. It lasts until the next call. */
+const struct frame_rule *unwinding_rule(struct unwinding *unwinding, enum frame_path path);
+
+static inline uint64_t unwinding_value(const struct unwinding *unwinding,
+                                       const struct origin *origin)
+{
+    return origin_value(origin, &unwinding->frame, &unwinding->stack);
+}
+
+/* Each of these steps to the caller, or fails and changes nothing. A caller has to be in code. */
+
+/* `slot` is where the return address is. With `saved_fp`, the caller's frame pointer is below it.
  */
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp);
-bool unwinding_follow_frame_pointer(struct unwinding *unwinding);
-
+/* By a rule, taking its exit for a return or a tail call. */
+bool unwinding_follow_rule(struct unwinding *unwinding, const struct frame_rule *rule);
+/* By the instructions from the frame's to a return. This is the surest way. */
+bool unwinding_follow_return(struct unwinding *unwinding);
+/* By those from its function's start, for a frame that leads to no return. */
+bool unwinding_follow_entry(struct unwinding *unwinding);
+/* By those up to a jump out of its function. */
+bool unwinding_follow_tail_call(struct unwinding *unwinding);
 /*
- * How much of its frame the current function has, if it was interrupted in a prologue or epilogue.
+ * By the frame pointer. Unless the code is known to keep one, `skipped` is set if the step passes
+ * over anything that could be a return address.
  */
-enum frame_stage unwinding_stage(const struct unwinding *unwinding, const struct range *range);
-/* For the code of a runtime that keeps a frame pointer. */
-bool unwinding_step_plainly(struct unwinding *unwinding, const struct range *range);
+bool unwinding_follow_frame_pointer(struct unwinding *unwinding, bool is_kept);
+/* By the first of those four that works. */
+bool unwinding_step_plainly(struct unwinding *unwinding, bool keeps_frame_pointer);

@@ -5,6 +5,10 @@
 
 struct runtime;
 
+/* A frame at this address, where nothing is ever mapped, marks where callers may be missing. */
+#define GAP_ADDRESS 12288
+#define GAP_NAME "[missing frames]"
+
 /* What the unwinder finds on the stack: one for each call that the processor has made. */
 struct physical_frame {
     uint64_t address; /* within the instruction that the frame is at */

@@ -14,6 +14,8 @@ enum detail_type {
     DETAIL_PARTS,      /* spans of an index and a name, such as a trace's micro-ops */
     DETAIL_IL_OFFSETS, /* spans of an offset into the method's intermediate code */
     DETAIL_FRAME,      /* what the runtime's own unwind() needs to know */
+    DETAIL_STUBS, /* spans of a name, in code that a map shows as one and that holds many stubs */
+    DETAIL_CALL_FRAME, /* an .eh_frame for this code alone, as if it began at address 0 */
 };
 
 /* A stretch of a symbol's code. */

@@ -4,6 +4,8 @@
  */
 #include "symbols/table.h"
 
+#include "symbols/symbol_detail.h"
+
 #define CHUNK_RANGES 63
 
 struct table_chunk {
@@ -215,9 +217,12 @@ static enum table_change load(struct table *table, const struct record *record)
     bool overlaps = old && old->start < end;
     bool same = old && old->start == record->start && old->size == record->size &&
                 symbol_same_name(old->symbol, record->symbol);
+    bool adds_stubs = same && !(old->flags & RECORD_FREED) &&
+                      symbol_detail_find(record->symbol, DETAIL_STUBS).left >
+                          symbol_detail_find(old->symbol, DETAIL_STUBS).left;
 
     /* A probe fires before the runtime acts, so a rundown can still find what was just freed. */
-    if (same && (old->time == record->time || record->flags & RECORD_RUNDOWN))
+    if (same && (old->time == record->time || (record->flags & RECORD_RUNDOWN && !adds_stubs)))
         return TABLE_UNCHANGED;
 
     struct range range = {record->start, record->time, symbol_ref(record->symbol), record->size,

@@ -187,8 +187,9 @@ int target_mappings(struct target *target, mapping_list *ret)
         char access[5];
         int path = 0;
 
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &mapping.start,
-                   &mapping.end, access, &mapping.offset, &path) < 4 ||
+        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+                   &mapping.start, &mapping.end, access, &mapping.offset, &mapping.inode,
+                   &path) < 5 ||
             !path)
             continue;
         mapping.writable = access[1] == 'w';

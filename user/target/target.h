@@ -30,7 +30,7 @@ struct target {
 
 /* A line of /proc/PID/maps. */
 struct mapping {
-    uint64_t start, end, offset;
+    uint64_t start, end, offset, inode;
     bool writable, executable;
     char *path; /* "" for anonymous memory */
 };

@@ -166,7 +166,7 @@ static __always_inline void on_hit(struct hit *hit)
     }
     bpf_map_delete_elem(&calls, &tid);
     if (compiled && !saw_call)
-        emit_missed(hit);
+        ask_for_rundown(hit);
     if (!compiled || !saw_call)
         return;
     if (!cpython_read_header(&copier, copy->origin.executor, header) || header->uops <= 1) {

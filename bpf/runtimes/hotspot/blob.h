@@ -15,8 +15,12 @@ enum hotspot_site {
     HOTSPOT_RETURNED,  /* the result is a finished blob */
     HOTSPOT_TRIMMED,   /* argument 0 is about to shrink to argument 1 bytes of code */
     HOTSPOT_FREED,
+    HOTSPOT_STUB_MADE, /* a routine is finished, within a blob that was reported when it was empty
+                        */
     HOTSPOT_FIRST_RUN = SITE_DETAIL, /* argument 1 is a Method that is about to get its counters */
     HOTSPOT_FIRST_RUN_JDK_11,        /* the same, in argument 0 */
+    HOTSPOT_PROFILED, /* argument 0 is a handle of one that gets a profile, which does for counters
+                       */
 };
 
 /* Offsets under the JVM's own names, all taken from its VMStructs table. */
@@ -30,7 +34,7 @@ struct hotspot_layout {
         __u32 _method, _entry_bci, _comp_level;
     } nmethod;
     struct {
-        __u32 _constMethod, _method_counters;
+        __u32 _constMethod, _method_counters, _method_data;
     } Method;
     struct {
         __u32 _constants, _name_index, _signature_index;
@@ -66,6 +70,7 @@ struct hotspot_layout {
         __u32 _length, _used, size;
     } HeapBlock;
     __u64 CodeCache_heaps, ClassLoaderDataGraph_head; /* link-time addresses */
+    __u64 StubCodeDesc_list; /* from the symbol table; 0 if that lacks it */
 };
 
 enum hotspot_text {
@@ -206,4 +211,12 @@ DECODER void hotspot_read_interpreted(struct target *target, const struct hotspo
     blob->method = blob->code_begin = method;
     blob->code_end = method + 1;
     blob->named = hotspot_read_method(target, layout, blob) == 0;
+}
+
+/* Whether a Method's pointer at this offset is set. */
+DECODER bool hotspot_method_has(struct target *target, __u64 method, __u32 offset)
+{
+    __u64 pointer;
+
+    return PEEK(target, method + offset, pointer) == 0 && pointer;
 }

@@ -9,7 +9,18 @@ static __always_inline void on_hit(struct hit *hit)
     __u16 site = hit->event->site;
     __u64 address = register_argument(hit->regs, 0);
 
-    if (site == HOTSPOT_FIRST_RUN || site == HOTSPOT_FIRST_RUN_JDK_11) {
+    if (site == HOTSPOT_STUB_MADE) {
+        ask_for_rundown(hit);
+        return;
+    }
+    if (site == HOTSPOT_PROFILED) {
+        const struct hotspot_layout *layout = hit->layout;
+
+        if (PEEK(NULL, address, address) ||
+            hotspot_method_has(NULL, address, layout->Method._method_counters))
+            return;
+    }
+    if (site & SITE_DETAIL) {
         __u64 second = register_argument(hit->regs, 1);
 
         PIN(second);

@@ -20,7 +20,7 @@ static __always_inline int read_transformed(struct hit *hit, const struct call *
     __u64 *found = bpf_map_lookup_elem(&transforming, call);
 
     if (!found) {
-        emit_missed(hit);
+        ask_for_rundown(hit);
         return 0;
     }
 

@@ -4,9 +4,9 @@
 #include "runtimes/runtime.h"
 #include "tests/unit/unit.h"
 
-#define OUTER 0x1000
-#define CALLER 0x2000
-#define UNNAMED 0x3000UL
+#define OUTER 0x100000
+#define CALLER 0x200000
+#define UNNAMED 0x300000UL
 
 static void expand_into_three(struct expansion *expansion)
 {

@@ -103,9 +103,9 @@ TEST(mono_survives_cyclic_huge_and_unmapped_structures)
     DAMAGED(w.runtime.interp_code_hash.size = UINT32_MAX, -EUCLEAN, 1);
 }
 
-static const uint8_t *no_code(const struct unwinding *unwinding, const struct range *range)
+static struct machine_code no_code(const struct unwinding *unwinding, uint64_t address)
 {
-    return NULL;
+    return (struct machine_code){};
 }
 
 static bool all_is_code(const struct unwinding *unwinding, uint64_t address)
@@ -120,8 +120,8 @@ static struct machine_frame step(const void *rules, size_t size, uint64_t offset
     static const uint64_t words[] = {100, 101, 102, 103, 104, 105};
     AUTO_BUFFER struct buffer details = {};
     struct unwinding unwinding = {
-        {STACK, {(const char *)words, sizeof(words)}},
-        {{[RBX] = 7, [REGISTER_SP] = STACK, [REGISTER_PC] = CODE + offset}, true},
+        .stack = {STACK, {(const char *)words, sizeof(words)}},
+        .frame = {{[RBX] = 7, [REGISTER_SP] = STACK, [REGISTER_PC] = CODE + offset}, true},
         .code = no_code,
         .is_code = all_is_code,
     };

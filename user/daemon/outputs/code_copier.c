@@ -1,5 +1,7 @@
 #include "daemon/outputs/code_copier.h"
 
+#include <zlib.h>
+
 #include "base/io.h"
 #include "journal/code_store.h"
 
@@ -10,9 +12,22 @@
 #define FRAME_BYTES (128 * KIB)
 #define SEGMENTS 16 /* a segment has this part of the size that is kept, and of the age */
 #define EXPIRY_INTERVAL MINUTE
+/* Some stubs are reported as an empty block, and written later. So they are looked at again. */
+#define BLOCK_SIZE_MIN 512
+#define REVISIT_MIN (25 * MILLISECOND)
+#define REVISIT_MAX (2 * SECOND)
+#define REVISIT_SIZE_MAX (2 * CODE_PIECE_MAX)
 
 struct wanted {
     uint64_t time, start, size;
+    bool is_block;
+};
+
+/* The last copy of a block of stubs. */
+struct copied_block {
+    uint64_t start, time;
+    uint32_t checksum;
+    UT_hash_handle hh;
 };
 
 typedef VECTOR(struct wanted) wanted_list;
@@ -25,6 +40,9 @@ struct process_copier {
     struct process_id id;
     wanted_list noted, taken; /* for the next job, and by the one under way */
     uint64_t spent, refilled;
+    struct copied_block *blocks; /* the job's */
+    struct timer revisit;
+    uint64_t revisit_pause, revisited_cpu_time;
     bool busy;
     UT_hash_handle hh;
 };
@@ -60,6 +78,34 @@ static void store(struct code_copier *copier, struct code_batch *batch)
     pthread_mutex_unlock(&copier->lock);
 }
 
+static bool has_changed(struct process_copier *work, const struct wanted *wanted, const void *bytes)
+{
+    uint32_t checksum = crc32(0, bytes, wanted->size);
+    struct copied_block *block;
+
+    HASH_FIND(hh, work->blocks, &wanted->start, sizeof(wanted->start), block);
+    if (!block) {
+        block = NEW(struct copied_block);
+        block->start = wanted->start;
+        HASH_ADD(hh, work->blocks, start, sizeof(block->start), block);
+    }
+    if (block->time == wanted->time && block->checksum == checksum)
+        return false;
+    block->time = wanted->time;
+    block->checksum = checksum;
+    return true;
+}
+
+static void forget_blocks(struct process_copier *work)
+{
+    struct copied_block *block, *next;
+
+    HASH_ITER (hh, work->blocks, block, next) {
+        HASH_DEL(work->blocks, block);
+        free(block);
+    }
+}
+
 static void run_copy(struct job *job)
 {
     struct process_copier *work = CONTAINER_OF(job, struct process_copier, job);
@@ -72,7 +118,8 @@ static void run_copy(struct job *job)
     VECTOR_FOREACH (wanted, &work->taken) {
         char *room = buffer_reserve(&bytes, wanted->size);
 
-        if (target_read(&target, wanted->start, room, wanted->size) == 0)
+        if (target_read(&target, wanted->start, room, wanted->size) == 0 &&
+            (!wanted->is_block || has_changed(work, wanted, room)))
             code_batch_add(&batch, &(struct code_piece){wanted->time, wanted->start, wanted->size,
                                                         clock_now(), room});
         if (batch.pieces.size >= FRAME_BYTES)
@@ -87,6 +134,8 @@ static void advance(struct process_copier *work)
     if (work->busy)
         return;
     if (!work->process) {
+        timer_cancel(&work->revisit);
+        forget_blocks(work);
         free(work->noted.items);
         free(work);
     } else if (work->noted.count) {
@@ -115,6 +164,37 @@ static struct process_copier *find(struct process_observer *observer, const stru
     return work;
 }
 
+static struct wanted wanted_of(const struct range *range)
+{
+    return (struct wanted){range->time, range->start, range->size,
+                           range->symbol->class->kind == KIND_STUB &&
+                               range->size >= BLOCK_SIZE_MIN};
+}
+
+static void on_revisit(struct timer *timer)
+{
+    struct process_copier *work = CONTAINER_OF(timer, struct process_copier, revisit);
+    const struct process *process = work->process;
+    uint64_t cpu_time = kernel_cpu_time(work->copier->services->kernel, (pid_t)work->id.pid),
+             size = 0;
+
+    if (!process || !process->detailed) {
+        if (!work->busy)
+            forget_blocks(work); /* the store may have let them go by the next time */
+        return;
+    }
+    if (cpu_time != work->revisited_cpu_time && !work->busy) {
+        work->revisited_cpu_time = cpu_time;
+        TABLE_FOREACH (range, &process->table)
+            if (wanted_of(range).is_block && !(range->flags & RECORD_FREED) &&
+                (size += range->size) <= REVISIT_SIZE_MAX)
+                VECTOR_PUSH(&work->noted, wanted_of(range));
+        advance(work);
+    }
+    work->revisit_pause = MIN(2 * work->revisit_pause, REVISIT_MAX);
+    timer_after(timer, work->revisit_pause);
+}
+
 static struct process_copier *add(struct process_observer *observer, const struct process *process)
 {
     struct code_copier *copier = CONTAINER_OF(observer, struct code_copier, observer);
@@ -126,6 +206,8 @@ static struct process_copier *add(struct process_observer *observer, const struc
         .copier = copier,
         .process = process,
         .id = process->id,
+        .revisit = {copier->services->loop, on_revisit},
+        .revisit_pause = REVISIT_MIN,
     };
     HASH_ADD_PTR(copier->processes, process, work);
     return work;
@@ -150,7 +232,9 @@ static void note(struct process_copier *work, const struct range *range)
 {
     if (range->size <= CODE_PIECE_MAX && range->symbol->class->kind != KIND_INTERPRETED &&
         !(range->flags & RECORD_FREED) && spend_allowance(work, range))
-        VECTOR_PUSH(&work->noted, (struct wanted){range->time, range->start, range->size});
+        VECTOR_PUSH(&work->noted, wanted_of(range));
+    if (wanted_of(range).is_block)
+        timer_after(&work->revisit, work->revisit_pause);
 }
 
 static void on_applied(struct process_observer *observer, const struct process *process,

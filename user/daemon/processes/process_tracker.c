@@ -218,7 +218,9 @@ static void on_code(struct process_tracker *tracker, const struct event *event)
     if (!runtime) {
         decode_queue_lose_event(&tracked->queue, event, "it has loaded too many runtimes");
         scan_queue_add(tracker->services->scans, (pid_t)event->process.pid, event->time);
-    } else if (event->type == EVENT_MISSED) {
+    } else if (event->type == EVENT_UNTOLD) {
+        /* The probe may have fired just before the code was listed. */
+        runtime->repeats_rundown |= !(event->site & SITE_DETAIL);
         (event->site & SITE_DETAIL ? loaded_runtime_ask_detail
                                    : loaded_runtime_ask_rundown)(runtime, event->time);
     } else if (loaded_runtime_takes(runtime, event->time)) {
@@ -271,7 +273,7 @@ static void on_event(struct ring_listener *listener, const struct event *event)
 {
     struct process_tracker *tracker = CONTAINER_OF(listener, struct process_tracker, ring_listener);
 
-    if (event->type == EVENT_CODE || event->type == EVENT_MISSED)
+    if (event->type == EVENT_CODE || event->type == EVENT_UNTOLD)
         on_code(tracker, event);
     else if (event->type == EVENT_FORK)
         on_fork(tracker, event);

@@ -7,6 +7,9 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "runtimes/runtime.h"
+
+#define UNKNOWN_TARGET "[unknown]"
 
 /* Code that moves keeps its symbol, and so its place. */
 struct slot {
@@ -22,6 +25,7 @@ struct filling {
     const struct image_set *set;
     int directory, error;
     struct image *open;
+    struct symbol *unknown; /* stands for a target that has no name */
 };
 
 void image_set_free(struct image_set *set)
@@ -79,10 +83,8 @@ static struct image *add_image(struct image_set *set, const struct process_histo
     return image;
 }
 
-const struct image *image_set_place(struct image_set *set, const struct process_history *history,
-                                    const struct range *range, uint64_t *ret_offset)
+static uint64_t find_or_add_place(struct image *image, const struct range *range)
 {
-    struct image *image = find_image(set, history) ?: add_image(set, history);
     struct slot fresh = {.offset = image->end}, *slot;
 
     fresh.key.symbol = range->symbol;
@@ -96,10 +98,56 @@ const struct image *image_set_place(struct image_set *set, const struct process_
         place.start = slot->offset;
         table_apply(&image->places, &place);
         image->end += roundup((uint64_t)range->size, IMAGE_ALIGNMENT);
-        VECTOR_PUSH(&set->code, (struct code_request){history, *range, slot->offset});
     }
-    *ret_offset = slot->offset;
+    return slot->offset;
+}
+
+const struct image *image_set_place(struct image_set *set, const struct process_history *history,
+                                    const struct range *range, uint64_t *ret_offset)
+{
+    struct image *image = find_image(set, history) ?: add_image(set, history);
+    uint64_t end = image->end;
+
+    *ret_offset = find_or_add_place(image, range);
+    if (*ret_offset == end)
+        VECTOR_PUSH(&set->code, (struct code_request){history, *range, end});
     return image;
+}
+
+/* The code that an address was in when a copy was read, if the copy's call of it can be believed.
+ */
+static const struct range *find_target(const struct process_history *history, uint64_t address,
+                                       uint64_t time)
+{
+    const struct range *range = table_find(&history->table, address);
+    const struct runtime *runtime = range ? runtime_find(range->symbol->class->runtime) : NULL;
+
+    if (!range || range->time > time || range->flags & RECORD_FREED)
+        return NULL;
+    return runtime && runtime->is_placeholder && runtime->is_placeholder(range->symbol) ? NULL
+                                                                                        : range;
+}
+
+/*
+ * Functions lie elsewhere in the image than in the process, so each call would seem to go to a
+ * wrong one. It is pointed to its target's place, which is left empty if that had no sample.
+ */
+static void point_to_targets(struct filling *filling, struct image *image,
+                             const struct code_request *request, struct machine_code *code,
+                             uint64_t time)
+{
+    AUTO_VECTOR reference_list references = {};
+
+    arch_outward_references(code, &references);
+    VECTOR_FOREACH (reference, &references) {
+        const struct range *target = find_target(request->history, reference->target, time);
+        uint64_t place =
+            target
+                ? find_or_add_place(image, target) + (reference->target - target->start)
+                : find_or_add_place(image, &(struct range){.symbol = filling->unknown, .size = 1});
+
+        arch_move_reference(code, reference, place - request->place + code->address);
+    }
 }
 
 /* One at a time, since a recording can have more processes than we can have descriptors. */
@@ -116,13 +164,17 @@ static int open_image(struct filling *filling, struct image *image)
     return image && image->fd < 0 ? last_error() : 0;
 }
 
-static void on_code(const struct code_request *request, const void *bytes, void *context)
+static void on_code(const struct code_request *request, const struct code_piece *piece,
+                    void *context)
 {
     struct filling *filling = context;
     struct image *image = find_image(filling->set, request->history);
+    AUTO_MACHINE_CODE struct machine_code code = {
+        memcpy(xmalloc(piece->size), piece->bytes, piece->size), piece->size, piece->start};
 
+    point_to_targets(filling, image, request, &code, piece->read);
     filling->error = filling->error ?: open_image(filling, image)
-                         ?: write_all_at(image->fd, bytes, request->range.size, request->place);
+                         ?: write_all_at(image->fd, code.bytes, code.size, request->place);
 }
 
 /* perf finds a file by its id as CACHE/.build-id/xx/yyyy/elf, where yyyy has to be a link. */
@@ -146,7 +198,10 @@ static int link_id(int cache, const struct image *image, const char *target)
 
 int image_set_write(struct image_set *set, int directory, const char *state_directory, bool split)
 {
-    struct filling filling = {set, directory};
+    static const struct code_class mark = {"", "", KIND_STUB};
+    struct filling filling = {set, directory,
+                              .unknown = symbol_new(&(struct symbol_parts){
+                                  &mark, UNKNOWN_TARGET, .name_length = strlen(UNKNOWN_TARGET)})};
 
     history_code_fetch(state_directory, &set->code, on_code, &filling);
     for (struct image *image = set->images; image && !filling.error; image = image->hh.next) {
@@ -157,6 +212,7 @@ int image_set_write(struct image_set *set, int directory, const char *state_dire
                             ?: link_id(directory, image, relative);
     }
     open_image(&filling, NULL);
+    symbol_unref(filling.unknown);
     return filling.error;
 }
 

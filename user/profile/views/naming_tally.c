@@ -15,6 +15,12 @@ static int add(struct sample_view *view, const struct sample *sample)
 
     tally->stacks += sample->unwound;
     tally->cut_stacks += sample->unwound && sample->cut;
+    VECTOR_FOREACH (frame, &sample->frames) {
+        if (frame->address == GAP_ADDRESS) {
+            tally->stacks_with_gaps++;
+            break;
+        }
+    }
     if (leaf->kind == FRAME_NATIVE || leaf->kind == FRAME_KERNEL)
         return 0;
     VECTOR_FOREACH (item, &tally->runtimes)
@@ -44,6 +50,9 @@ void naming_tally_log(const struct naming_tally *tally)
     if (tally->stacks)
         log_message("unwound %lu of %lu stacks to their root (%.1f%%)", whole, tally->stacks,
                     100.0 * (double)whole / (double)tally->stacks);
+    if (tally->stacks_with_gaps)
+        log_message("%lu stacks have " GAP_NAME " where callers could not be found",
+                    tally->stacks_with_gaps);
     VECTOR_FOREACH (row, &tally->runtimes) {
         AUTO_FREE char *inferred =
             xprintf(", %lu of them inferred from a later rundown", row->inferred);

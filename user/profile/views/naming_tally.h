@@ -11,7 +11,7 @@ struct runtime_tally {
 
 struct naming_tally {
     struct sample_view view;
-    uint64_t stacks, cut_stacks;
+    uint64_t stacks, cut_stacks, stacks_with_gaps;
     VECTOR(struct runtime_tally) runtimes;
 };
 

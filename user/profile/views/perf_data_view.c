@@ -10,6 +10,7 @@ struct overlay {
     uint32_t pid;
     const struct process_history *history; /* of the pid's latest sample */
     struct table laid;
+    struct table seen_files; /* the mappings of native files that have had a frame */
     UT_hash_handle hh;
 };
 
@@ -79,6 +80,35 @@ static void lay_code(struct perf_data_view *view, struct overlay *overlay, const
                                             .id = &image->id});
 }
 
+/* perf would look for a file that has gone in vain, or find another in its place. */
+static void lay_native(struct perf_data_view *view, struct overlay *overlay, uint64_t address)
+{
+    struct held_files *held = view->symbolizer->natives->held;
+    const struct region *region =
+        held ? address_spaces_find(view->symbolizer->spaces, overlay->pid, address) : NULL;
+
+    if (!region || table_find(&overlay->seen_files, address))
+        return;
+
+    struct held_file *file = held_files_find(held, region->object);
+
+    table_apply(&overlay->seen_files, &(struct record){.op = RECORD_LOAD,
+                                                       .start = region->start,
+                                                       .size = region->end - region->start,
+                                                       .symbol = view->unnamed});
+    if (file)
+        file->sampled = true;
+    if (file && file->state == HELD_GONE) {
+        AUTO_FREE char *name = held_file_copy_name(file->path, file->inode);
+        AUTO_FREE char *path = xprintf("%s/%s", view->images->path, name);
+
+        add_mapping(view, (struct perf_mapping){.start = region->start,
+                                                .size = region->end - region->start,
+                                                .offset = region->offset,
+                                                .path = path});
+    }
+}
+
 static void lay_frame(struct perf_data_view *view, struct overlay *overlay,
                       const struct frame *frame)
 {
@@ -89,6 +119,8 @@ static void lay_frame(struct perf_data_view *view, struct overlay *overlay,
 
     const struct range *laid = table_find(&overlay->laid, frame->address);
 
+    if (frame->kind == FRAME_NATIVE)
+        lay_native(view, overlay, frame->address);
     if (laid && laid->symbol != view->unnamed)
         lay_unnamed(view, overlay, frame->address, range_end(laid));
     else if (!laid && frame->kind == FRAME_JIT && overlay->history && overlay->history->runtime)
@@ -179,8 +211,9 @@ static int add_sample(struct sample_view *base, const struct sample *sample)
     overlay->history = sample->history;
     if (!view->jitdump)
         lay_sample(view, overlay, sample);
-    return perf_output_add(view->output,
-                           sample->unwound ? remake(view, sample) : view->listener.current->record);
+    return perf_output_add(view->output, sample->unwound || sample->marked
+                                             ? remake(view, sample)
+                                             : view->listener.current->record);
 }
 
 static int pass_record(struct record_listener *listener, const struct perf_event_header *record,
@@ -190,8 +223,12 @@ static int pass_record(struct record_listener *listener, const struct perf_event
     struct overlay *overlay = change->pid ? find_overlay(view, change->pid) : NULL;
 
     /* perf forgets what we had laid there. An mprotect brings such a record too. */
-    if (overlay)
+    if (overlay) {
         lay(overlay, change->start, change->size, NULL);
+        table_apply(
+            &overlay->seen_files,
+            &(struct record){.op = RECORD_WITHDRAW, .start = change->start, .size = change->size});
+    }
     return perf_output_add(view->output, record);
 }
 
@@ -223,6 +260,7 @@ void perf_data_view_free(struct perf_data_view *view)
     HASH_ITER (hh, view->overlays, overlay, next) {
         HASH_DEL(view->overlays, overlay);
         table_free(&overlay->laid);
+        table_free(&overlay->seen_files);
         free(overlay);
     }
     symbol_unref(view->unnamed);

@@ -77,7 +77,9 @@ static void rank_leaf(struct summary_view *view, const struct frame *leaf, struc
         return;
     if (leaf->tier[0])
         end_in(view, node_child(runtime, leaf->tier, leaf->runtime, leaf->tier));
-    end_in(view, node_child(function, leaf->code.symbol->name, leaf->runtime, leaf->tier));
+    end_in(view,
+           node_child(function, leaf->kind == FRAME_STUB ? leaf->function : leaf->code.symbol->name,
+                      leaf->runtime, leaf->tier));
     rank_details(view, leaf);
 }
 

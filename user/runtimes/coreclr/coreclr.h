@@ -100,7 +100,7 @@ void stubs_load_fragment(struct clr *clr, uint64_t start, uint64_t room, uint64_
 void stubs_forget_blocks(struct clr *clr, uint64_t start, uint64_t size);
 /* Names the write barriers, and with `all` the other executable memory outside the code heaps. */
 void stubs_walk_mappings(struct clr *clr, bool all, struct sink *sink);
-/* .NET 8 and 9 do not report the blocks of helpers for precompiled code: looks for new ones. */
+/* .NET 8 and 9 do not report the blocks of stubs in their code heaps: looks for new ones. */
 void stubs_scan_heaps(struct clr *clr, struct sink *sink);
 
 /* heaps.c */

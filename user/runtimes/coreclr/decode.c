@@ -53,6 +53,8 @@ void coreclr_decode(struct instance *instance, const struct event *event, struct
             modules_add_bytes(clr, (const void *)event->payload, event->size - chunk_header);
         break;
     default:
+        if (clr->layout->version < 10)
+            stubs_scan_heaps(clr, sink);
         stubs_decode(clr, event, sink);
     }
 }

@@ -65,7 +65,7 @@ static void metadata_release(struct shared_metadata *shared)
     pthread_mutex_unlock(&metadata_lock);
 }
 
-enum origin {
+enum image_origin {
     FROM_COPY,
     FROM_MEMORY,
     FROM_FILE,
@@ -76,7 +76,7 @@ struct reader {
     struct image_source source;
     struct clr *clr;
     const struct module *module;
-    enum origin origin;
+    enum image_origin origin;
     int fd;
 };
 
@@ -141,7 +141,7 @@ static void reader_close(struct reader *reader)
 }
 
 static bool reader_open(struct reader *reader, struct clr *clr, const struct module *module,
-                        enum origin origin)
+                        enum image_origin origin)
 {
     *reader = (struct reader){
         {read_image, module->mapped && origin == FROM_MEMORY}, clr, module, origin, -1};
@@ -161,7 +161,7 @@ static bool reader_held(struct reader *reader)
     return reader->origin != FROM_MEMORY || is_loaded(reader->clr, reader->module->id);
 }
 
-static bool read_metadata(struct clr *clr, struct module *module, enum origin origin)
+static bool read_metadata(struct clr *clr, struct module *module, enum image_origin origin)
 {
     CLEANUP(reader_close) struct reader reader;
     struct image image;
@@ -209,7 +209,8 @@ static struct module *prepare(struct clr *clr, struct module *module)
 {
     if (module->tried || !module->base)
         return module;
-    for (enum origin origin = 0; origin < ORIGINS && !read_metadata(clr, module, origin); origin++)
+    for (enum image_origin origin = 0; origin < ORIGINS && !read_metadata(clr, module, origin);
+         origin++)
         continue;
     /* A job that ran out of time says nothing about the module. */
     module->tried = module->metadata || clr->instance->target->error != -ETIMEDOUT;
@@ -337,7 +338,7 @@ struct module *modules_find(struct clr *clr, struct coreclr_module_id id)
     return module ? prepare(clr, module) : NULL;
 }
 
-static bool measure(struct clr *clr, const struct module *module, enum origin origin,
+static bool measure(struct clr *clr, const struct module *module, enum image_origin origin,
                     struct coreclr_method *method)
 {
     const struct image *image = &module->image;
@@ -389,7 +390,7 @@ struct module *modules_measure(struct clr *clr, struct coreclr_method *method)
 
 uint64_t modules_entry(struct clr *clr, const struct module *module, uint32_t row)
 {
-    for (enum origin origin = FROM_MEMORY; origin < ORIGINS; origin++) {
+    for (enum image_origin origin = FROM_MEMORY; origin < ORIGINS; origin++) {
         CLEANUP(reader_close) struct reader reader;
 
         if (!reader_open(&reader, clr, module, origin))

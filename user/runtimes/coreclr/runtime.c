@@ -1,6 +1,20 @@
 /* .NET's CoreCLR, in libcoreclr.so or linked into a single-file application. */
+#include "base/text.h"
 #include "runtimes/coreclr/coreclr.h"
 #include "runtimes/coreclr/coreclr.skel.h"
+
+/* The JIT leaves it out of small optimized methods. */
+static bool keeps_frame_pointer(const struct range *range, bool interrupted)
+{
+    return !interrupted && range && text_after(range->symbol->class->tier, "tier0");
+}
+
+/* Such code is never called. It goes on in the frame of the method's first version. */
+static bool replaces(const struct symbol *code, const struct symbol *caller)
+{
+    return text_equal(code->class->tier, "tier1-osr") && code->method_id == caller->method_id &&
+           text_after(caller->class->tier, "tier0");
+}
 
 const struct runtime coreclr_runtime = {
     .name = "coreclr",
@@ -11,5 +25,7 @@ const struct runtime coreclr_runtime = {
     .rundown_detail = coreclr_rundown_precompiled,
     .detail_is_code = true,
     .release = coreclr_release,
+    .keeps_frame_pointer = keeps_frame_pointer,
+    .replaces = replaces,
     .spell_method = coreclr_spell_without_tier,
 };

@@ -9,7 +9,6 @@
 
 #define BLOCKS_MAX 4096
 #define FRAGMENT_BLOCK_SIZE 1024UL
-#define HEADER_DYNAMIC_HELPER 3
 #define SCAN_PERIOD (5 * MILLISECOND)
 #define BLOCK_TYPE "ReportStubBlock"
 #define DOUBLE_MAPPER "/memfd:doublemapper"
@@ -24,9 +23,8 @@ static const char *const page_kinds[PAGE_KINDS] = {
 
 /* The kinds of stub block in a code heap, by the number that stands in place of their header. */
 static const char *const fragment_kinds[STUB_HEADER_MAX + 1] = {
-    [1] = "JumpStub",         [HEADER_DYNAMIC_HELPER] = "DynamicHelper",
-    [6] = "VSD_DispatchStub", "VSD_ResolveStub",
-    "VSD_LookupStub",         "VSD_VTableStub",
+    [1] = "JumpStub",  [3] = "DynamicHelper", [6] = "VSD_DispatchStub",
+    "VSD_ResolveStub", "VSD_LookupStub",      "VSD_VTableStub",
 };
 
 static void load(uint64_t start, uint64_t size, const char *type, const char *owner,
@@ -194,7 +192,7 @@ void stubs_scan_heaps(struct clr *clr, struct sink *sink)
             uint64_t start = starts.items[i],
                      header = coreclr_code_header(clr->instance->target, start);
 
-            if (header == HEADER_DYNAMIC_HELPER)
+            if (header && header <= STUB_HEADER_MAX)
                 stubs_load_fragment(clr, start, starts.items[i + 1] - start, header, sink);
             done->end = start + 1;
         }

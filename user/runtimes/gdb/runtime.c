@@ -2,9 +2,12 @@
 #include <uthash.h>
 
 #include "base/text.h"
+#include "binary/demangle.h"
 #include "runtimes/runtime.h"
+#include "symbols/symbol_detail.h"
 
 #include "bpf/runtimes/gdb/interface.h"
+#include "runtimes/gdb/call_frames.h"
 #include "runtimes/gdb/erlang.h"
 #include "runtimes/gdb/gdb.skel.h"
 
@@ -79,7 +82,6 @@ static void remember(struct instance *instance, uint64_t entry, struct object_fu
     struct registered *new = NEW(struct registered);
     struct run *run = new->runs;
 
-    VECTOR_SORT(&functions->list, compare_starts);
     VECTOR_FOREACH (function, &functions->list) {
         if (run->end && function->start > run->end + PADDING_MAX && ++run == new->runs + RUNS_MAX)
             break;
@@ -100,11 +102,23 @@ static int list(const struct instance *instance, struct object *object,
                              : object_list_functions(object, false, ret);
 }
 
-static void load(struct instance *instance, uint64_t entry, struct object_functions *functions,
-                 struct sink *sink)
+static void load(struct instance *instance, uint64_t entry, struct object *object,
+                 struct object_functions *functions, struct sink *sink)
 {
-    VECTOR_FOREACH (function, &functions->list)
-        sink_load_named(sink, function->start, function->size, &function_class, function->name);
+    VECTOR_SORT(&functions->list, compare_starts);
+    object_read_call_frames(object, functions);
+    VECTOR_FOREACH (function, &functions->list) {
+        AUTO_BUFFER struct buffer details = {};
+
+        symbol_detail_add(&details, DETAIL_CALL_FRAME, function->call_frame.data,
+                          function->call_frame.size);
+        /* Many symbols can share one endless name, so no more is looked at than can be kept. */
+        sink_load(
+            sink, function->start, function->size,
+            &(struct symbol_parts){&function_class, function->name,
+                                   .name_length = strnlen(function->name, 4UL * SYMBOL_TEXT_MAX),
+                                   .details = details.data, details.size});
+    }
     remember(instance, entry, functions);
 }
 
@@ -118,7 +132,7 @@ static void decode(struct instance *instance, const struct event *event, struct 
     if (whole && copy->event == JIT_UNREGISTER_FN)
         forget(instance, copy->key, sink);
     else if (whole && list(instance, &object, &functions) == 0 && object_held(&object))
-        load(instance, copy->key, &functions, sink);
+        load(instance, copy->key, &object, &functions, sink);
     else
         sink_skip(sink, 0, 0);
 }
@@ -158,13 +172,13 @@ static int rundown(struct instance *instance, struct sink *sink)
             (previous && (entry.prev_entry != previous || address == head)))
             return -EAGAIN;
 
-        int r = list(instance, &(struct object){target, entry.symfile_addr, entry.symfile_size},
-                     &functions);
+        struct object object = {target, entry.symfile_addr, entry.symfile_size};
+        int r = list(instance, &object, &functions);
 
         if (!is_linked(target, first, address, &entry))
             return -EAGAIN;
         if (r == 0)
-            load(instance, address, &functions, sink);
+            load(instance, address, &object, &functions, sink);
         else
             sink_skip(sink, 0, 0);
     }
@@ -177,6 +191,19 @@ static void release(struct instance *instance)
         forget(instance, ((const struct registered *)instance->state)->entry, NULL);
 }
 
+/* Numba hides a version and a hash of its options in tags, which say nothing to a reader. */
+static void spell_method(const struct symbol *symbol, struct buffer *name)
+{
+    AUTO_FREE char *plain = demangle(symbol->name);
+
+    for (const char *at = plain; at && *at;) {
+        const char *tag = strstr(at, "[abi:"), *end = tag ? strchr(tag, ']') : NULL;
+
+        buffer_add(name, at, end ? (size_t)(tag - at) : strlen(at));
+        at = end ? end + 1 : NULL;
+    }
+}
+
 const struct runtime gdb_runtime = {
     .name = "gdb",
     .yields = true,
@@ -186,4 +213,5 @@ const struct runtime gdb_runtime = {
     .decode = decode,
     .rundown = rundown,
     .release = release,
+    .spell_method = spell_method,
 };

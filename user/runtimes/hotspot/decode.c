@@ -16,7 +16,7 @@ static void load_late(struct instance *instance, const struct hotspot_blob *seen
         hotspot_read_names(instance->target, layout, blob);
     if (blob->named && blob->method == seen->method && blob->code_begin == seen->code_begin &&
         blob->code_end == seen->code_end)
-        hotspot_load(blob, sink);
+        hotspot_load(blob, NULL, sink);
     else
         sink_skip(sink, seen->code_begin, seen->code_end - seen->code_begin);
 }
@@ -30,7 +30,7 @@ void hotspot_decode(struct instance *instance, const struct event *event, struct
     else if (event->site == HOTSPOT_FREED)
         sink_unload(sink, blob->code_begin, blob->code_end - blob->code_begin);
     else if (blob->named)
-        hotspot_load(blob, sink);
+        hotspot_load(blob, NULL, sink);
     else
         load_late(instance, blob, sink);
 }

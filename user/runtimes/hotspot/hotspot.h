@@ -10,19 +10,40 @@
 _Static_assert(sizeof(struct hotspot_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");
 _Static_assert(sizeof(struct hotspot_blob) <= EVENT_PAYLOAD_MAX, "a blob must fit an event");
 
+#define HOTSPOT_STUB_NAME_SIZE 64
+
+/* The routines that the JVM generates, many to a blob, as it starts. */
+struct hotspot_stub {
+    uint64_t begin, end;
+    char name[HOTSPOT_STUB_NAME_SIZE];
+};
+
+struct hotspot_stubs {
+    VECTOR(struct hotspot_stub) list; /* by address */
+};
+
+/* stubs.c */
+void hotspot_read_stubs(struct instance *instance, struct hotspot_stubs *stubs);
+/* Appends the detail for those that lie in a blob. */
+void hotspot_describe_stubs(const struct hotspot_stubs *stubs, const struct hotspot_blob *blob,
+                            struct buffer *details);
+
 /* layout.c: reads the JVM's description of itself. */
 int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struct reason *refusal);
 
 /* name.c: appends the name as `jcmd Compiler.perfmap` spells it. -EINVAL if it is no method's. */
 int hotspot_spell(const struct hotspot_blob *blob, struct buffer *name);
 
-/* load.c: adds the record of a blob whose names have been read. */
-void hotspot_load(const struct hotspot_blob *blob, struct sink *sink);
+/* load.c: adds the record of a blob whose names have been read. `stubs` may be NULL. */
+void hotspot_load(const struct hotspot_blob *blob, const struct hotspot_stubs *stubs,
+                  struct sink *sink);
+bool hotspot_is_placeholder(const struct symbol *stub);
 
 /* The functions of `struct runtime`, each in the file of its name. */
 int hotspot_inspect(struct elf_file *file, struct build *build);
 void hotspot_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int hotspot_rundown(struct instance *instance, struct sink *sink);
 int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
-/* This one is in the file that is named for the architecture. */
+/* These are in the file that is named for the architecture. */
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range);
+bool hotspot_keeps_frame_pointer(const struct range *range, bool interrupted);

@@ -15,8 +15,14 @@ static const struct hook {
     {"_ZN10BufferBlob6createEPKcj", HOTSPOT_RETURNED, false},
     {"_ZN10VtableBlob6createEPKci", HOTSPOT_RETURNED, false},
     {"_ZN24MethodHandlesAdapterBlob6createEi", HOTSPOT_RETURNED, false},
+    {"_ZN12StubCodeMarkD1Ev", HOTSPOT_STUB_MADE, false},
     {"_ZN6Method21build_method_countersEP6ThreadPS_", HOTSPOT_FIRST_RUN, false},
     {"_ZN6Method21build_method_countersEPS_P6Thread", HOTSPOT_FIRST_RUN_JDK_11, false},
+    {"_ZN6Method29build_interpreter_method_dataERK12methodHandleP6Thread", HOTSPOT_PROFILED, false},
+    {"_ZN6Method29build_interpreter_method_dataERK12methodHandleP10JavaThread", HOTSPOT_PROFILED,
+     false},
+    {"_ZN6Method27build_profiling_method_dataERK12methodHandleP10JavaThread", HOTSPOT_PROFILED,
+     false},
 };
 
 static int probe(struct build *build, struct elf_file *file, const struct elf_symbol *function,
@@ -31,6 +37,7 @@ static int probe(struct build *build, struct elf_file *file, const struct elf_sy
 
 int hotspot_inspect(struct elf_file *file, struct build *build)
 {
+    struct hotspot_layout *layout = (void *)build->layout;
     struct elf_symbol table;
     int r = elf_file_symbol(file, "gHotSpotVMStructs", &table);
 
@@ -44,5 +51,8 @@ int hotspot_inspect(struct elf_file *file, struct build *build)
                        "this libjvm is stripped of its CodeCache symbols; use a build that keeps "
                        "its symbol table, as Debian's and Temurin's do");
     }
-    return r ?: hotspot_read_layout(file, (void *)build->layout, &build->refusal);
+    r = r ?: hotspot_read_layout(file, layout, &build->refusal);
+    if (r == 0 && elf_file_symbol(file, "_ZN12StubCodeDesc5_listE", &table) == 0)
+        layout->StubCodeDesc_list = table.address;
+    return r;
 }

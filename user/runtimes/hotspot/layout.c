@@ -188,6 +188,7 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
         FIELD(nmethod, _comp_level),
         FIELD(Method, _constMethod),
         FIELD(Method, _method_counters),
+        FIELD(Method, _method_data),
         FIELD(ConstMethod, _constants),
         FIELD(ConstMethod, _name_index),
         FIELD(ConstMethod, _signature_index),

@@ -19,10 +19,11 @@ static const struct code_class method_classes[LEVELS][2] = {
     {FUNCTION("c2"), FUNCTION("c2-osr")},
 };
 
-void hotspot_load(const struct hotspot_blob *blob, struct sink *sink)
+void hotspot_load(const struct hotspot_blob *blob, const struct hotspot_stubs *stubs,
+                  struct sink *sink)
 {
     uint64_t size = blob->code_end - blob->code_begin;
-    AUTO_BUFFER struct buffer name = {};
+    AUTO_BUFFER struct buffer name = {}, details = {};
     struct symbol_parts parts = {
         .class = &stub_class,
         .name = blob->text,
@@ -41,7 +42,16 @@ void hotspot_load(const struct hotspot_blob *blob, struct sink *sink)
                           : &interpreted_class;
         parts.name = name.data;
         parts.name_length = name.size;
+    } else if (stubs) {
+        hotspot_describe_stubs(stubs, blob, &details);
+        parts.details = details.data;
+        parts.details_size = details.size;
     }
     if (size)
         sink_load(sink, blob->code_begin, size, &parts);
+}
+
+bool hotspot_is_placeholder(const struct symbol *stub)
+{
+    return strstr(stub->name, "resolve_");
 }

@@ -18,6 +18,7 @@ struct walk {
     const struct hotspot_layout *layout;
     struct sink *sink;
     uint32_t shift; /* of the segment size */
+    struct hotspot_stubs stubs;
     struct hotspot_blob blob;
 };
 
@@ -40,7 +41,7 @@ static void visit_block(struct walk *walk, uint64_t block)
         return;
     hotspot_read_names(walk->target, walk->layout, &walk->blob);
     if (walk->blob.named)
-        hotspot_load(&walk->blob, walk->sink);
+        hotspot_load(&walk->blob, &walk->stubs, walk->sink);
 }
 
 static int walk_heap(struct walk *walk, uint64_t heap)
@@ -101,8 +102,10 @@ int hotspot_rundown(struct instance *instance, struct sink *sink)
     if (target_read(target, data, heaps, count * sizeof(heaps[0])) < 0)
         return -EFAULT;
     target_cache(target, true);
+    hotspot_read_stubs(instance, &walk->stubs);
     for (uint32_t i = 0; r == 0 && i < count; i++)
         r = heaps[i] ? walk_heap(walk, heaps[i]) : 0;
     target_cache(target, false);
+    free(walk->stubs.list.items);
     return r;
 }

@@ -1,4 +1,4 @@
-/* Lists the methods that have run in the interpreter: those to which it has given counters. */
+/* Lists the methods that have run in the interpreter: those that have counters or a profile. */
 #include "runtimes/hotspot/hotspot.h"
 
 #define LOADERS_MAX MIB
@@ -17,7 +17,7 @@ static void visit_class(struct walk *walk, uint64_t class)
 {
     const struct hotspot_layout *layout = walk->layout;
     struct target *target = walk->target;
-    uint64_t array, counters;
+    uint64_t array;
     int32_t helper;
     uint32_t count;
 
@@ -28,11 +28,12 @@ static void visit_class(struct walk *walk, uint64_t class)
         target_read(target, array + layout->Array._data, walk->methods, count * sizeof(uint64_t)))
         return;
     for (uint32_t i = 0; i < count && !sink_is_full(walk->sink); i++) {
-        if (PEEK(target, walk->methods[i] + layout->Method._method_counters, counters) || !counters)
+        if (!hotspot_method_has(target, walk->methods[i], layout->Method._method_counters) &&
+            !hotspot_method_has(target, walk->methods[i], layout->Method._method_data))
             continue;
         hotspot_read_interpreted(target, layout, walk->methods[i], &walk->blob);
         if (walk->blob.named)
-            hotspot_load(&walk->blob, walk->sink);
+            hotspot_load(&walk->blob, NULL, walk->sink);
     }
 }
 

@@ -11,5 +11,7 @@ const struct runtime hotspot_runtime = {
     .rundown = hotspot_rundown,
     .rundown_detail = hotspot_rundown_interpreted,
     .unwind = hotspot_unwind,
+    .keeps_frame_pointer = hotspot_keeps_frame_pointer,
+    .is_placeholder = hotspot_is_placeholder,
     .symbolize = expansion_add_interpreted,
 };

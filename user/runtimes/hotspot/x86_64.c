@@ -1,118 +1,272 @@
 /*
  * Unwinds HotSpot's frames on x86-64. Compiled code uses rbp as any other register, but has frames
- * of a fixed size with the caller's rbp on top. The interpreter and most stubs keep a frame
- * pointer.
+ * of a fixed size with the caller's rbp on top. The interpreter keeps a frame pointer. Wherever a
+ * frame may be unfinished or have extra words, its instructions decide.
  */
 #include "base/text.h"
 #include "runtimes/hotspot/hotspot.h"
+#include "symbols/symbol_detail.h"
 
 #define WORD sizeof(uint64_t)
 #define ALIGNMENT 16 /* of the stack pointer in the body of a compiled method */
-#define PUSHES_MAX 4 /* that compiled code makes outside its frame, on a slow path */
 
-/* Below an interpreted frame's rbp. The names are those of frame_x86.hpp. */
-#define SENDER_SP_OFFSET (1 * WORD)
-#define LAST_SP_OFFSET (2 * WORD)
-#define METHOD_OFFSET (3 * WORD)
+/* The words of an interpreted frame, counted from rbp. The names are those of frame_x86.hpp. */
+enum {
+    METHOD = -3,
+    SENDER_SP = -1,
+    LINK,
+    RETURN_ADDRESS
+};
 
-/* Where the interpreter holds these two while it builds or takes down a frame. */
-#define REGISTER_RETURN_ADDRESS 0 /* rax */
-#define REGISTER_SENDER_SP 13     /* r13 */
+#define REGISTER_SENDER_SP 13 /* where the interpreter expects that */
+
+/* The most that lies between a continuation's last frame and its entry: arguments, and that entry.
+ */
+#define CONTINUATION_ENTRY_DISTANCE_MAX (512 * WORD)
+
+static bool is_stub(const struct range *range, const char *name)
+{
+    return range && range->symbol->class->kind == KIND_STUB &&
+           text_after(range->symbol->name, name);
+}
 
 static bool is_interpreter(const struct range *range)
 {
-    return range->symbol->class->kind == KIND_STUB &&
-           text_equal(range->symbol->name, "Interpreter");
+    return is_stub(range, "Interpreter");
 }
 
 /* Java code is only ever called from the code cache. */
+static bool is_java(const struct unwinding *unwinding, uint64_t return_address)
+{
+    const struct range *range = unwinding->find(unwinding, return_address - 1);
+
+    return range && range->symbol->class->kind != KIND_INTERPRETED;
+}
+
 static bool return_to_java(struct unwinding *unwinding, uint64_t slot, bool saved_fp)
 {
     uint64_t address;
 
-    return stack_read(&unwinding->stack, slot, &address) &&
-           unwinding->find(unwinding, address - 1) && unwinding_return(unwinding, slot, saved_fp);
+    return stack_read(&unwinding->stack, slot, &address) && is_java(unwinding, address) &&
+           unwinding_return(unwinding, slot, saved_fp);
+}
+
+static bool leave_by_size(struct unwinding *unwinding, const struct range *range)
+{
+    uint64_t sp = unwinding->frame.registers[REGISTER_SP];
+
+    return sp % ALIGNMENT == 0 &&
+           return_to_java(unwinding, sp + range->symbol->frame_size - WORD, true);
 }
 
 /* For compiled methods, and the stubs that declare a frame size. */
 static bool leave_sized(struct unwinding *unwinding, const struct range *range)
 {
-    uint64_t sp = unwinding->frame.registers[REGISTER_SP];
-    uint64_t slot = sp + range->symbol->frame_size - WORD;
-    enum frame_stage stage = unwinding_stage(unwinding, range);
+    const struct range *callee = unwinding->callee;
+    bool interrupted = unwinding->frame.interrupted;
 
-    if (unwinding->frame.interrupted && sp % ALIGNMENT && return_to_java(unwinding, sp, false))
+    /* Slow paths push registers around their calls, and only those of methods never do. */
+    if (!interrupted && callee &&
+        (callee->symbol->class->kind == KIND_FUNCTION || is_interpreter(callee)))
+        return leave_by_size(unwinding, range);
+    if (unwinding_follow_return(unwinding) || unwinding_follow_entry(unwinding))
         return true;
-    if (stage == STAGE_POINTER_PUSHED)
-        return return_to_java(unwinding, sp + WORD, true);
-    for (size_t pushes = sp % ALIGNMENT / WORD; pushes <= PUSHES_MAX; pushes += ALIGNMENT / WORD)
-        if (return_to_java(unwinding, slot + pushes * WORD, stage != STAGE_POINTER_UNSAVED))
-            return true;
-    return false;
+    if (!interrupted)
+        return leave_by_size(unwinding, range);
+
+    /* It is on its way to a trap or an exception, and may have taken its frame down for that. */
+    const struct frame_rule *rule = unwinding_rule(unwinding, PATH_TO_RETURN);
+
+    if (rule && !origin_is_word_at(&rule->registers[REGISTER_PC], REGISTER_SP, 0))
+        return unwinding_follow_tail_call(unwinding);
+    if (rule && unwinding->frame.registers[REGISTER_SP] % ALIGNMENT == WORD) {
+        /* A method calls an interpreted one through a stub at its own end, which is no frame. */
+        return unwinding_follow_tail_call(unwinding) &&
+               (unwinding->find(unwinding, frame_address(&unwinding->frame)) != range ||
+                leave_by_size(unwinding, range));
+    }
+    return unwinding->code(unwinding, range->start).size && leave_by_size(unwinding, range);
 }
 
-/* For the other stubs, which have no frame or keep a frame pointer. */
-static bool leave_unsized(struct unwinding *unwinding)
+/* While a frame is being replaced by interpreted ones, those are laid out before they are filled.
+ */
+static bool leave_deoptimization(struct unwinding *unwinding, const struct range *range)
 {
-    const uint64_t *registers = unwinding->frame.registers;
-    uint64_t sp = registers[REGISTER_SP];
+    const struct frame_rule *rule = unwinding_rule(unwinding, PATH_TO_RETURN);
 
-    if (unwinding->frame.interrupted && registers[REGISTER_FP] != sp &&
-        return_to_java(unwinding, sp, false))
-        return true;
-    return unwinding_follow_frame_pointer(unwinding);
-}
-
-/* Steps out of a frame that the interpreter is building or taking down: rbp is the caller's. */
-static bool leave_transition(struct unwinding *unwinding, const struct range *interpreter)
-{
-    uint64_t *registers = unwinding->frame.registers, pc = registers[REGISTER_RETURN_ADDRESS];
-    const struct range *caller = unwinding->find(unwinding, pc - 1);
-
-    if (!caller && stack_read(&unwinding->stack, registers[REGISTER_SP], &pc))
-        caller = unwinding->find(unwinding, pc - 1);
-    if (!caller ||
-        (caller != interpreter &&
-         registers[REGISTER_SENDER_SP] - registers[REGISTER_SP] > unwinding->stack.bytes.left))
+    if (!unwinding->code(unwinding, range->start).size || unwinding->frame.interrupted ||
+        (rule && rule->exit == EXIT_RETURN && rule->registers[REGISTER_PC].base == REGISTER_FP))
         return false;
-    registers[REGISTER_PC] = pc;
-    registers[REGISTER_SP] =
-        caller == interpreter ? registers[REGISTER_SP] : registers[REGISTER_SENDER_SP];
+    return leave_by_size(unwinding, range);
+}
+
+/* An adapter moves the arguments, and with them the return address, and then jumps to the method.
+ */
+static bool leave_adapter(struct unwinding *unwinding)
+{
+    const struct frame_rule *rule = unwinding_rule(unwinding, PATH_TO_FIRST_EXIT);
+
+    if (!rule)
+        return false;
+
+    uint64_t sender_sp = unwinding_value(unwinding, &rule->registers[REGISTER_SENDER_SP]);
+    uint64_t sp = unwinding->frame.registers[REGISTER_SP];
+
+    if (!is_java(unwinding, unwinding_value(unwinding, &rule->registers[REGISTER_PC])) ||
+        !unwinding_follow_rule(unwinding, rule))
+        return false;
+
+    const struct range *caller = unwinding->find(unwinding, frame_address(&unwinding->frame));
+
+    /* Any other caller goes by its frame pointer. */
+    unwinding->frame.registers[REGISTER_SP] = caller->symbol->frame_size > WORD ? sender_sp : sp;
+    return true;
+}
+
+static void name_method(struct unwinding *unwinding, uint64_t method)
+{
+    const struct range *named = unwinding->find(unwinding, method);
+
+    if (named && named->symbol->class->kind == KIND_INTERPRETED)
+        unwinding->method_key = method;
+}
+
+/* `words` points to the word at rbp. */
+static bool leave_interpreted_frame(struct unwinding *unwinding, const uint64_t *words)
+{
+    uint64_t *registers = unwinding->frame.registers;
+
+    name_method(unwinding, words[METHOD]);
+    if (!words[SENDER_SP] || !is_java(unwinding, words[RETURN_ADDRESS]))
+        return false;
+    registers[REGISTER_PC] = words[RETURN_ADDRESS];
+    registers[REGISTER_FP] = words[LINK];
+    /* A compiled caller's stack was extended for the arguments and locals. */
+    registers[REGISTER_SP] = words[SENDER_SP];
     unwinding->frame.interrupted = false;
     return true;
 }
 
-static bool leave_interpreted(struct unwinding *unwinding, const struct range *interpreter)
+/*
+ * The interpreter goes from one bytecode to the next by a jump through a table, and by then any
+ * frame that it is building is whole. It returns by a jump through a register.
+ */
+static bool leave_interpreter(struct unwinding *unwinding)
 {
-    uint64_t fp = unwinding->frame.registers[REGISTER_FP], method = 0, last_sp = 0, sender_sp;
-    const struct stack_copy *stack = &unwinding->stack;
+    uint64_t all[FRAME_WORDS_BELOW + FRAME_WORDS_ABOVE] = {}, *words = all + FRAME_WORDS_BELOW;
+    uint64_t *registers = unwinding->frame.registers;
 
-    stack_read(stack, fp - METHOD_OFFSET, &method);
-    stack_read(stack, fp - LAST_SP_OFFSET, &last_sp);
+    if (!unwinding->frame.interrupted) {
+        for (int i = METHOD; i <= RETURN_ADDRESS; i++)
+            stack_read(&unwinding->stack, registers[REGISTER_FP] + i * WORD, &words[i]);
+        return registers[REGISTER_FP] >= registers[REGISTER_SP] &&
+               leave_interpreted_frame(unwinding, words);
+    }
 
-    const struct range *named = unwinding->find(unwinding, method);
+    const struct frame_rule *rule = unwinding_rule(unwinding, PATH_TO_FIRST_EXIT);
 
-    if (named && named->symbol->class->kind != KIND_INTERPRETED)
-        named = NULL;
-    if (unwinding->frame.interrupted && (last_sp || !named) &&
-        leave_transition(unwinding, interpreter))
-        return true;
-    if (unwinding->frame.interrupted && last_sp)
+    if (!rule)
         return false;
-    if (named)
-        unwinding->method_key = method;
-    if (!stack_read(stack, fp - SENDER_SP_OFFSET, &sender_sp) || sender_sp <= fp ||
-        !return_to_java(unwinding, fp + WORD, true))
+
+    const struct origin *fp = &rule->registers[REGISTER_FP];
+    bool returns = rule->exit == EXIT_RETURN;
+    uint64_t target =
+        unwinding_value(unwinding, returns ? &rule->registers[REGISTER_PC] : &rule->target);
+    bool stays = rule->exit == EXIT_JUMP ||
+                 (fp->base == REGISTER_FP && fp->loads == 0 &&
+                  (!target || is_interpreter(unwinding->find(unwinding, target))));
+
+    if (stays) {
+        for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+            all[i] = unwinding_value(unwinding, &rule->frame_words[i]);
+        return leave_interpreted_frame(unwinding, words);
+    }
+    if (origin_is_word_at(fp, REGISTER_FP, 0) &&
+        stack_read(&unwinding->stack, registers[REGISTER_FP] + METHOD * WORD, &words[METHOD]))
+        name_method(unwinding, words[METHOD]);
+
+    uint64_t sp = unwinding_value(unwinding, &rule->registers[REGISTER_SP]);
+
+    if (!sp || !is_java(unwinding, target))
         return false;
-    /* A compiled caller's stack was extended for the arguments and locals. */
-    unwinding->frame.registers[REGISTER_SP] = sender_sp;
+    registers[REGISTER_FP] = unwinding_value(unwinding, fp);
+    registers[REGISTER_SP] = returns ? sp : sp - WORD;
+    registers[REGISTER_PC] = target;
+    unwinding->frame.interrupted = false;
     return true;
+}
+
+static bool is_named(const struct range *range, const char *name)
+{
+    return range && strstr(range->symbol->name, name);
+}
+
+/* The routines that bring frames back from the heap, as JDK 21 and later ones name them. */
+static bool is_in_thaw(const struct unwinding *unwinding, uint64_t address)
+{
+    const struct range *range = unwinding->find(unwinding, address);
+    struct span stub;
+
+    return range && range->symbol->class->kind == KIND_STUB &&
+           span_find(range->symbol, DETAIL_STUBS, address - range->start, &stub) &&
+           (text_after(stub.text, "Cont thaw") || text_equal(stub.text, "cont_thaw") ||
+            text_after(stub.text, "cont_returnBarrier"));
+}
+
+/*
+ * A virtual thread that has been parked gets its frames back from the heap a few at a time. The
+ * last of those returns to a barrier. Above its arguments is the frame that Continuation.run()
+ * called.
+ */
+static bool skip_to_carrier(struct unwinding *unwinding)
+{
+    static const char run[] = " jdk.internal.vm.Continuation.run()";
+    uint64_t sp = unwinding->frame.registers[REGISTER_SP], address, fp, method;
+
+    for (uint64_t slot = sp | WORD; slot - sp < CONTINUATION_ENTRY_DISTANCE_MAX &&
+                                    stack_read(&unwinding->stack, slot, &address);
+         slot += ALIGNMENT) {
+        const struct range *caller = unwinding->find(unwinding, address - 1);
+
+        if (is_interpreter(caller) && stack_read(&unwinding->stack, slot - WORD, &fp) &&
+            fp > slot && stack_read(&unwinding->stack, fp + METHOD * WORD, &method))
+            caller = unwinding->find(unwinding, method);
+        if (is_named(caller, run)) {
+            unwinding->skipped = true;
+            return unwinding_return(unwinding, slot, true);
+        }
+    }
+    return false;
+}
+
+static bool leave(struct unwinding *unwinding, const struct range *range)
+{
+    if (is_interpreter(range))
+        return leave_interpreter(unwinding);
+    if (is_stub(range, "DeoptimizationBlob") || is_stub(range, "UncommonTrapBlob"))
+        return leave_deoptimization(unwinding, range);
+    if (range->symbol->frame_size > WORD)
+        return leave_sized(unwinding, range);
+    /* These only load a method's address and jump to it. */
+    if (is_stub(range, "vtable chunks") || is_stub(range, "InlineCacheBuffer"))
+        return return_to_java(unwinding, unwinding->frame.registers[REGISTER_SP], false);
+    if (is_stub(range, "I2C/C2I adapters"))
+        return leave_adapter(unwinding);
+    return unwinding_follow_return(unwinding) || unwinding_follow_entry(unwinding) ||
+           unwinding_follow_tail_call(unwinding);
 }
 
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range)
 {
-    if (is_interpreter(range))
-        return leave_interpreted(unwinding, range);
-    return range->symbol->frame_size > WORD ? leave_sized(unwinding, range)
-                                            : leave_unsized(unwinding);
+    if (is_in_thaw(unwinding, frame_address(&unwinding->frame)))
+        return skip_to_carrier(unwinding);
+    if (!leave(unwinding, range))
+        return false;
+    return !is_in_thaw(unwinding, unwinding->frame.registers[REGISTER_PC]) ||
+           skip_to_carrier(unwinding);
+}
+
+bool hotspot_keeps_frame_pointer(const struct range *range, bool interrupted)
+{
+    return is_interpreter(range) || (!interrupted && is_stub(range, "StubRoutines"));
 }

@@ -64,14 +64,14 @@ static bool find_rules(struct cursor program, uint64_t offset, struct mono_frame
 bool mono_unwind(struct unwinding *unwinding, const struct range *range)
 {
     struct cursor program = symbol_detail_find(range->symbol, DETAIL_FRAME);
-    bool is_method = range->symbol->class->kind == KIND_FUNCTION;
     struct mono_frame_rules rules = mono_entry_rules;
 
-    /* An epilogue's rules differ from the body's only at its return, when the frame is gone. */
-    if (is_method && unwinding_stage(unwinding, range) == STAGE_ABSENT)
-        return mono_apply_rules(unwinding, &rules);
-    return (!is_method || program.left) &&
-           find_rules(program, frame_address(&unwinding->frame) - range->start, &rules) &&
+    /* Its rules leave out epilogues, and most trampolines have none. */
+    if ((unwinding->frame.interrupted || !program.left) && unwinding_follow_return(unwinding))
+        return true;
+    if (!program.left)
+        return unwinding_follow_entry(unwinding) || unwinding_follow_tail_call(unwinding);
+    return find_rules(program, frame_address(&unwinding->frame) - range->start, &rules) &&
            rules.base < ARCH_REGISTERS && mono_apply_rules(unwinding, &rules);
 }
 

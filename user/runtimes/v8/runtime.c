@@ -3,6 +3,12 @@
 
 #include "runtimes/v8/v8.skel.h"
 
+/* Builtins, and optimized code up to its first call, may run without a frame. */
+static bool keeps_frame_pointer(const struct range *range, bool interrupted)
+{
+    return !interrupted;
+}
+
 const struct runtime v8_runtime = {
     .name = "v8",
     .bpf_object = v8_bpf__elf_bytes,
@@ -11,5 +17,6 @@ const struct runtime v8_runtime = {
     .rundown = v8_rundown,
     .has_code = v8_has_code,
     .release = v8_release_state,
+    .keeps_frame_pointer = keeps_frame_pointer,
     .spell_method = v8_spell_without_tier,
 };

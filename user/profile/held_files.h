@@ -1,0 +1,38 @@
+/*
+ * The executables and libraries of the processes that are being recorded, kept open so that neither
+ * an upgrade nor a container's end takes them away. Those that may go are copied beside the images.
+ */
+#pragma once
+
+#include "profile/address_space.h"
+#include "target/target.h"
+
+struct held_file {
+    char *path; /* as its process sees it */
+    uint64_t inode;
+    int fd;
+    bool sampled;
+    enum {
+        HELD_UNJUDGED,
+        HELD_IN_PLACE,  /* our own mounts have it at that path */
+        HELD_CONTAINED, /* only those of a process that is still running do */
+        HELD_GONE,
+    } state;
+    pid_t pid; /* of a process that maps it */
+};
+
+/* Zero has none. */
+struct held_files {
+    VECTOR(struct held_file) list;
+};
+
+void held_files_free(struct held_files *held);
+/* Opens what these processes and their descendants have mapped by now; if `pids` is NULL, all. */
+void held_files_gather(struct held_files *held, const pid_list *pids);
+/* NULL if it is not held. Call it only once the recording has ended. */
+struct held_file *held_files_find(struct held_files *held, const struct mapped_object *object);
+/* Copies those that are `sampled` and not in place into the directory of the images. Returns how
+ * many. */
+int held_files_copy(const struct held_files *held, int directory);
+/* Where a copy goes, within that directory. */
+char *held_file_copy_name(const char *path, uint64_t inode);
