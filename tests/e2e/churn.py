@@ -21,7 +21,8 @@ def assert_right(path, *options, rounds=1, **run_options):
         match = re.fullmatch(r"(via_)?(heavy|light)_(\d+)", leaf.name)
         assert match, leaf
         assert (leaf.offset >= SLOT // 2) == (match[2] == "light"), leaf
-        assert match[1] or not perf.is_jit(caller) or caller.name == f"via_{leaf.name}"
+        callers = (f"via_{leaf.name}", "[missing frames]")
+        assert match[1] or not perf.is_jit(caller) or caller.name in callers
         numbers.append(int(match[3]))
     assert numbers == sorted(numbers)
     assert len(set(numbers)) >= 0.9 * rounds

@@ -81,7 +81,7 @@ def test_injected_profile_of_moving_code_reads_three_to_one(version, daemon, scr
 
     def places():
         """Where V8 has had the optimized code of the heavy function."""
-        return [p.start for p in child.placements() if re.match(r"JS:\*'?heavy ", p.name)]
+        return [range(p.start, p.start + p.size) for p in child.placements() if re.match(r"JS:\*'?heavy ", p.name)]
 
     def move_from(place):
         child.do("churn(60), collect()")
@@ -103,5 +103,6 @@ def test_injected_profile_of_moving_code_reads_three_to_one(version, daemon, scr
 
     # It was sampled, under its name, in each of the ten places in turn.
     heavy = [leaf for leaf in perf.jit_leaves(injected) if re.match(r"JS:\*'?heavy ", leaf.name)]
-    starts = (max(start for start in visited if start <= leaf.address) for leaf in heavy)
-    assert [start for start, _ in itertools.groupby(starts)] == visited
+    assert all(any(leaf.address in place for place in visited) for leaf in heavy)
+    in_order = iter(heavy)  # places can overlap, so an address alone does not tell which it is in
+    assert all(any(leaf.address in place for leaf in in_order) for place in visited)

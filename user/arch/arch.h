@@ -81,8 +81,10 @@ int arch_argument_register(const struct machine_code *function);
 /* The one through which an interpreter first loads a 16-bit opcode, to jump by a table. */
 int arch_dispatch_register(const struct machine_code *function);
 
-/* Whether this is the whole of an instruction that pushes a register. */
-bool arch_is_short_push(uint8_t byte);
+/* Whether the code begins with a whole instruction that pushes. */
+bool arch_is_push(const struct machine_code *code);
+/* Or with a jump through a pointer in its own file, as in a procedure linkage table. */
+bool arch_is_linkage_jump(const struct machine_code *code);
 
 /* Whether the instruction that ends at `address` can be a call. */
 bool arch_follows_call(const struct machine_code *code, uint64_t address);

@@ -66,7 +66,6 @@ static void print_json(const struct range *range)
     set_if(object, "file", symbol->file_length, json_string(symbol_file(symbol)));
     set_if(object, "line", symbol->line, json_integer(symbol->line));
     set_if(object, "column", symbol->column, json_integer(symbol->column));
-    set_if(object, "frame_size", symbol->frame_size, json_integer(symbol->frame_size));
     json_object_set_new(object, "time", json_integer((json_int_t)range->time));
     json_object_set_new(object, "rundown", json_boolean(range->flags & RECORD_RUNDOWN));
     json_object_set_new(object, "freed", json_boolean(range->flags & RECORD_FREED));

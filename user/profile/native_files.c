@@ -216,16 +216,13 @@ const char *native_files_name(struct native_files *natives, const struct region 
     return function && linked - function->address < function->size ? function->name : NULL;
 }
 
-uint8_t native_files_byte(struct native_files *natives, const struct region *region,
-                          uint64_t address)
+bool native_files_read(struct native_files *natives, const struct region *region,
+                       const struct machine_code *code)
 {
     struct native_file *native = get(natives, region->object);
-    uint8_t byte;
 
-    return native->file &&
-                   elf_file_read(native->file, link_address(native, region, address), &byte, 1) == 0
-               ? byte
-               : 0;
+    return native->file && elf_file_read(native->file, link_address(native, region, code->address),
+                                         code->bytes, code->size) == 0;
 }
 
 struct machine_code native_files_code(struct native_files *natives, const struct region *region,

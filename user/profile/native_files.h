@@ -25,9 +25,9 @@ const struct build *native_files_build(struct native_files *natives, const struc
  * size may be 0. */
 struct machine_code native_files_code(struct native_files *natives, const struct region *region,
                                       uint64_t address);
-/* 0 if it cannot be read. */
-uint8_t native_files_byte(struct native_files *natives, const struct region *region,
-                          uint64_t address);
+/* Fills in the bytes of `code`, which is at its run-time address. */
+bool native_files_read(struct native_files *natives, const struct region *region,
+                       const struct machine_code *code);
 /* The function at an address, or NULL. The name lasts as long as the set. */
 const char *native_files_name(struct native_files *natives, const struct region *region,
                               uint64_t address);

@@ -108,6 +108,19 @@ static int step_natively(struct unwinder *unwinder, const struct region *region,
     return r > 0 && !is_code(unwinding, frame_address(&unwinding->frame)) ? -EFAULT : r;
 }
 
+/* LLVM's linker gives a procedure linkage table neither call frames nor symbols. */
+static bool step_out_of_linkage(struct unwinder *unwinder, const struct region *region)
+{
+    struct unwinding *unwinding = &unwinder->unwinding;
+    const uint64_t *registers = unwinding->frame.registers;
+    struct machine_code jump = {(uint8_t[ARCH_LINKAGE_JUMP_SIZE]){}, ARCH_LINKAGE_JUMP_SIZE,
+                                registers[REGISTER_PC]};
+
+    return unwinding->frame.interrupted && native_files_read(unwinder->natives, region, &jump) &&
+           arch_is_linkage_jump(&jump) &&
+           unwinding_return(unwinding, registers[REGISTER_SP], false);
+}
+
 static bool step_by_own_cfi(struct unwinder *unwinder, const struct range *range)
 {
     struct cursor section = symbol_detail_find(range->symbol, DETAIL_CALL_FRAME);
@@ -150,6 +163,8 @@ static int step(struct unwinder *unwinder, const struct range *range,
 
         if (r != -ENOENT)
             return r;
+        if (step_out_of_linkage(unwinder, region))
+            return 1;
     } else if (!range && runtime && runtime->unwind) {
         return -EFAULT; /* its frame pointer may hold anything */
     }
@@ -178,10 +193,11 @@ static void back_out_of_probe(struct unwinder *unwinder)
     struct machine_frame before = unwinding->frame, caller;
     uint64_t pc = before.registers[REGISTER_PC] -= ARCH_BREAKPOINT_SIZE;
     const struct region *region = find_region(unwinder, pc);
+    struct machine_code covered = {(uint8_t[ARCH_BREAKPOINT_SIZE]){}, ARCH_BREAKPOINT_SIZE, pc};
 
     caller = before;
     if (region && !region->object->is_jit &&
-        arch_is_short_push(native_files_byte(unwinder->natives, region, pc)) &&
+        native_files_read(unwinder->natives, region, &covered) && arch_is_push(&covered) &&
         native_files_step(unwinder->natives, region, &unwinding->stack, &caller) > 0 &&
         caller.registers[REGISTER_SP] == before.registers[REGISTER_SP] + WORD &&
         is_code(unwinding, frame_address(&caller)))

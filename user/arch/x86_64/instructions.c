@@ -226,13 +226,22 @@ int arch_dispatch_register(const struct machine_code *function)
     return -ENOENT;
 }
 
-bool arch_is_short_push(uint8_t byte)
+bool arch_is_push(const struct machine_code *code)
 {
-    struct machine_code code = {&byte, 1};
     struct decoder decoder;
 
-    decoder_init(&decoder, &code);
+    decoder_init(&decoder, code);
     return decoder_next(&decoder) && decoder_is(&decoder, ZYDIS_MNEMONIC_PUSH);
+}
+
+bool arch_is_linkage_jump(const struct machine_code *code)
+{
+    struct decoder decoder;
+
+    decoder_init(&decoder, code);
+    return decoder_next(&decoder) && decoder_is(&decoder, ZYDIS_MNEMONIC_JMP) &&
+           decoder.operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           decoder.operands[0].mem.base == ZYDIS_REGISTER_RIP;
 }
 
 bool arch_follows_call(const struct machine_code *code, uint64_t address)

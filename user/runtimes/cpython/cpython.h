@@ -55,3 +55,8 @@ void cpython_spell_method(const struct symbol *symbol, struct buffer *name);
 void cpython_load_stubs(struct instance *instance, const struct cpython_copy *copy,
                         const struct buffer *shim, struct sink *sink);
 void cpython_forget_stubs(struct instance *instance);
+
+/* The architecture's file, such as x86_64.c. The first appends the detail that the second reads. */
+void cpython_describe_frame(const struct cpython_layout *layout,
+                            const struct cpython_header *header, struct buffer *details);
+bool cpython_unwind(struct unwinding *unwinding, const struct range *range);

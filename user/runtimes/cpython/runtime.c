@@ -12,4 +12,5 @@ const struct runtime cpython_runtime = {
     .rundown = cpython_rundown,
     .release = cpython_forget_stubs,
     .spell_method = cpython_spell_method,
+    .unwind = cpython_unwind,
 };

@@ -270,6 +270,7 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
          step++)
         if (step->code && text_equal(step->name, "_EXIT_TRACE"))
             ret_exit_codes[step->exit] = copy->codes[step->code - 1].address;
+    cpython_describe_frame((const void *)instance->build->layout, header, &details);
     cpython_load_stubs(instance, copy, &details, sink);
     add_spans(&trace, &details);
     add_facts(&trace, &details);
