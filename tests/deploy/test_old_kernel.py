@@ -51,7 +51,7 @@ cp /tmp/perf-$jit.map {scratch}/map
 for scope in all cgroup; do
     [ $scope = all ] && only= || only='-G jit'
     {perf} record -a -g -k mono -e cpu-clock -F 500 $only -o $scope.in -- \\
-        sh -c 'echo churn 40 25000 1 0 >&3; read -r _ <&4'
+        sh -c 'echo churn 40 60000 1 0 >&3; read -r _ <&4'
     ./jitsym inject -i $scope.in -o {scratch}/$scope 2>&1 | cat
 done
 ./jitsym status --json >{scratch}/status

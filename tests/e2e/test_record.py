@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -28,12 +29,20 @@ OWN_MAP = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-Met
 CHURN = "churn 200 1000 1 0"
 
 
-def rightly_named_share(path):
+def rightly_named_share(path, version):
     """By the map that the JVM wrote at its exit. With OWN_MAP it frees no code before that."""
     own = parse_map(map_path(perf.jit_leaves(path)[0].pid).read_text())
     low, high = min(own)[0], sum(max(own)[:2])
+    listed = perf.names_by_address(own)
+    library = java.tool(version, "../lib/server/libjvm.so").read_bytes()
+
+    def judge(leaf):
+        """The map has one name for a blob of routines. Their own are among the JVM's strings."""
+        names = listed(leaf)
+        is_blob = any(re.match(r"StubRoutines|MethodHandles|\w+[_ ]stub$", name) for name in names)
+        return {leaf.name} if is_blob and leaf.name.encode() + b"\0" in library else names
+
     # An interpreted method has an address outside the code cache, of which the map says nothing.
-    judge = perf.names_by_address(own)
     return perf.rightly_named_share(path, judge, lambda leaf: low <= leaf.address < high)
 
 
@@ -86,7 +95,7 @@ def test_a_running_jvm_is_recorded_by_its_pid(ending, scratch):
     assert recorder.process.wait(PATIENCE) == 0
     assert ending == "exit" or jvm.ask(40) == "done"
     assert ending == "exit" or jvm.finish() == 0
-    assert rightly_named_share(scratch / "out") >= 0.99
+    assert rightly_named_share(scratch / "out", 25) >= 0.99
     perf.assert_three_to_one(perf.report(scratch / "out"), r"Ratio\.heavy", r"Ratio\.light")
 
 
@@ -95,7 +104,7 @@ def test_descendants_are_served(scratch):
         f"echo 800 | {java.tool(17, 'java')} {' '.join(OWN_MAP)} -cp {java.classes()} Ratio; true"
     )
     perf.jitsym_record(scratch / "out", "--", "sh", "-c", script)
-    assert rightly_named_share(scratch / "out") >= 0.99
+    assert rightly_named_share(scratch / "out", 17) >= 0.99
 
 
 def test_each_failure_is_named_and_the_command_does_not_run(scratch):

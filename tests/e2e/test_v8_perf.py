@@ -81,7 +81,11 @@ def test_injected_profile_of_moving_code_reads_three_to_one(version, daemon, scr
 
     def places():
         """Where V8 has had the optimized code of the heavy function."""
-        return [range(p.start, p.start + p.size) for p in child.placements() if re.match(r"JS:\*'?heavy ", p.name)]
+        return [
+            range(p.start, p.start + p.size)
+            for p in child.placements()
+            if re.match(r"JS:\*'?heavy ", p.name)
+        ]
 
     def move_from(place):
         child.do("churn(60), collect()")

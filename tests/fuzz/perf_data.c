@@ -7,7 +7,7 @@
 #include "profile/views/flame_graph.h"
 #include "profile/views/tables.h"
 
-static const char *find_journal(void)
+static const char *find_journal(const pid_list *pids)
 {
     return "state";
 }
@@ -19,8 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO(fclose) FILE *nowhere = must_have(fopen("/dev/null", "w"));
 
     report_add(&summary, SIDE_BEFORE, &(struct report_input){input, "input", find_journal});
-    if (inject(&(struct inject_options){input, "input", "output", "state", .split = size % 2}) ==
-        0) {
+    if (inject(&(struct inject_options){input, "input", "output", find_journal,
+                                        .split = size % 2}) == 0) {
         AUTO_CLOSE int output = open("output", O_RDONLY | O_CLOEXEC);
 
         report_add(&summary, SIDE_NOW, &(struct report_input){output, "output", find_journal});

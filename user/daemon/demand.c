@@ -9,19 +9,22 @@
 
 /* What one user wants of one process, or of all. */
 struct request {
-    struct request_key {
-        pid_t pid;
-        uid_t user;
-    } key;
+    uint64_t key; /* of the user and the pid */
+    pid_t pid;
     uint64_t asked;          /* when jitsym last did, or when a profiler first came */
     uint64_t renewed;        /* when it last was wanted at all */
     uint64_t detail_renewed; /* likewise with detail; 0 once that has lapsed */
     UT_hash_handle hh;
 };
 
+static uint64_t key_of(uid_t user, pid_t pid)
+{
+    return (uint64_t)user * (UINT32_MAX + 1ULL) + (uint32_t)pid;
+}
+
 static struct request *find(const struct demand *demand, uid_t user, pid_t pid)
 {
-    struct request_key key = {pid, user};
+    uint64_t key = key_of(user, pid);
     struct request *request;
 
     HASH_FIND(hh, demand->requests, &key, sizeof(key), request);
@@ -34,7 +37,7 @@ static struct request *find_or_add(struct demand *demand, uid_t user, pid_t pid)
 
     if (!request) {
         request = NEW(struct request);
-        request->key = (struct request_key){pid, user};
+        *request = (struct request){key_of(user, pid), pid};
         HASH_ADD(hh, demand->requests, key, sizeof(request->key), request);
     }
     return request;
@@ -109,7 +112,7 @@ static void expire(struct demand *demand)
     struct request *request, *next;
 
     HASH_ITER (hh, demand->requests, request, next) {
-        pid_t pid = request->key.pid;
+        pid_t pid = request->pid;
 
         if (request->renewed < oldest) {
             HASH_DEL(demand->requests, request);

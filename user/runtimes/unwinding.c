@@ -8,10 +8,7 @@
 #define RULES_KEPT 131072
 
 struct cached_rule {
-    struct rule_key {
-        const uint8_t *instruction; /* in the copy of the code */
-        uint64_t path;
-    } key;
+    uint64_t key; /* where the instruction is in the copy of the code, and the path */
     bool found;
     struct frame_rule rule;
     UT_hash_handle hh;
@@ -48,7 +45,7 @@ const struct frame_rule *unwinding_rule(struct unwinding *unwinding, enum frame_
     if (!code.size)
         return NULL;
 
-    struct rule_key key = {code.bytes + (pc - code.address), path};
+    uint64_t key = (uintptr_t)(code.bytes + (pc - code.address)) * (PATH_FROM_ENTRY + 1) + path;
 
     HASH_FIND(hh, unwinding->rules, &key, sizeof(key), cached);
     if (!cached) {
