@@ -71,9 +71,10 @@ def bench_recording(daemon, scratch):
         show(f"  % at {RATE} Hz", [(v - plain) / 1000 * RATE * 100 for v in values])
 
 
-def bench_recording_javac(daemon, scratch):
+def bench_recording_javac(scratch):
     """What a recording adds beyond its samples, and how large it is."""
-    jvm, results = start_javac(scratch, False), []
+    parts.prices()
+    daemon, jvm, results = Daemon(), start_javac(scratch, False), []
     for _ in range(10 * WARM_UP):
         run_javac(jvm, scratch)
     for name, profiling in profilers(jvm.pid, scratch, RATE).items():
