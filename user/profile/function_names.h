@@ -14,9 +14,9 @@ struct function_names {
 void function_names_free(struct function_names *names);
 /* The name that all versions of a runtime's method share. */
 const char *function_names_of_symbol(struct function_names *names, struct symbol *symbol);
-/* For an ELF symbol's name, and for a file in which no function was found. Both outlast the set. */
 /* `text` is within the symbol's details. */
 const char *function_names_of_part(struct function_names *names, struct symbol *symbol,
                                    const char *text);
+/* For an ELF symbol's name, and for a file in which no function was found. Both outlast the set. */
 const char *function_names_of_native(struct function_names *names, const char *mangled);
 const char *function_names_of_file(struct function_names *names, const char *path);

@@ -34,13 +34,16 @@ static struct frame frame_in_code(const struct range *code, uint64_t address, ui
     return frame;
 }
 
-static struct frame gap_frame(struct symbolizer *symbolizer)
+struct symbol *mark_new(const char *name)
 {
     static const struct code_class mark = {"", "", KIND_STUB};
 
-    if (!symbolizer->gap_mark)
-        symbolizer->gap_mark =
-            symbol_new(&(struct symbol_parts){&mark, GAP_NAME, .name_length = strlen(GAP_NAME)});
+    return symbol_new(&(struct symbol_parts){&mark, name, .name_length = strlen(name)});
+}
+
+static struct frame gap_frame(struct symbolizer *symbolizer)
+{
+    symbolizer->gap_mark = symbolizer->gap_mark ?: mark_new(GAP_NAME);
     return frame_in_code(&(struct range){.symbol = symbolizer->gap_mark, .size = 1}, GAP_ADDRESS,
                          0);
 }

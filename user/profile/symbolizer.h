@@ -18,6 +18,9 @@ struct symbolizer {
     struct symbol *gap_mark;
 };
 
+/* A symbol that stands for no code, such as the one for a gap in a stack. */
+struct symbol *mark_new(const char *name);
+
 void symbolizer_free(struct symbolizer *symbolizer);
 /* The frame that an address of the sample's process stands for, without expanding or naming it. */
 struct frame symbolizer_locate(struct symbolizer *symbolizer, const struct sample *sample,

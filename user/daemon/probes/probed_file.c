@@ -310,8 +310,13 @@ const char *probed_file_request(struct probed_file *file, const struct process_i
         return "it does not map its runtime's code from the file";
     if (set && set->busy)
         set->job.pending.since = MIN(set->job.pending.since, since);
-    if (set || find_obstacle(file))
-        return set ? NULL : find_obstacle(file);
+    if (set)
+        return NULL;
+
+    const char *obstacle = find_obstacle(file);
+
+    if (obstacle)
+        return obstacle;
     /* Silent until all are in: names from probes that then come out again would go stale. */
     if (LIST_EMPTY(&file->sets))
         give_turn(file, !file->turn);

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "profile/symbolizer.h"
 #include "runtimes/runtime.h"
 
 #define UNKNOWN_TARGET "[unknown]"
@@ -198,10 +199,7 @@ static int link_id(int cache, const struct image *image, const char *target)
 
 int image_set_write(struct image_set *set, int directory, const char *state_directory, bool split)
 {
-    static const struct code_class mark = {"", "", KIND_STUB};
-    struct filling filling = {set, directory,
-                              .unknown = symbol_new(&(struct symbol_parts){
-                                  &mark, UNKNOWN_TARGET, .name_length = strlen(UNKNOWN_TARGET)})};
+    struct filling filling = {set, directory, .unknown = mark_new(UNKNOWN_TARGET)};
 
     history_code_fetch(state_directory, &set->code, on_code, &filling);
     for (struct image *image = set->images; image && !filling.error; image = image->hh.next) {

@@ -235,8 +235,6 @@ static int pass_record(struct record_listener *listener, const struct perf_event
 void perf_data_view_init(struct perf_data_view *view, struct sample_stream *stream,
                          struct image_set *images, struct perf_output *output, bool jitdump)
 {
-    static const struct code_class mark = {"", "", KIND_STUB};
-
     *view = (struct perf_data_view){
         .view = {add_sample},
         .listener = {pass_record, .keeps_stacks = jitdump},
@@ -244,11 +242,8 @@ void perf_data_view_init(struct perf_data_view *view, struct sample_stream *stre
         .images = images,
         .output = output,
         .jitdump = jitdump,
-        .unnamed = symbol_new(&(struct symbol_parts){&mark}),
-        .cut_mark = {.start = CUT_ADDRESS,
-                     .size = 1,
-                     .symbol = symbol_new(
-                         &(struct symbol_parts){&mark, CUT_NAME, .name_length = strlen(CUT_NAME)})},
+        .unnamed = mark_new(""),
+        .cut_mark = {.start = CUT_ADDRESS, .size = 1, .symbol = mark_new(CUT_NAME)},
     };
     sample_stream_add_view(stream, &view->view);
 }
