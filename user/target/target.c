@@ -79,10 +79,10 @@ void target_cache(struct target *target, bool on)
         memset(target->cache->tags, 0, sizeof(target->cache->tags));
     }
     target->caching = on;
-    target->cache_generation++;
+    target_refresh(target);
 }
 
-static int read_afresh(struct target *target, uint64_t address, void *ret, size_t size)
+int target_read_afresh(struct target *target, uint64_t address, void *ret, size_t size)
 {
     int r = target_open(target);
 
@@ -102,7 +102,7 @@ int target_read(struct target *target, uint64_t address, void *ret, size_t size)
     uint64_t within = address % CACHE_LINE_SIZE, start = address - within;
 
     if (!target->caching || size == 0 || size > CACHE_LINE_SIZE - within)
-        return read_afresh(target, address, ret, size);
+        return target_read_afresh(target, address, ret, size);
 
     size_t index = address / CACHE_LINE_SIZE % CACHE_LINES;
     __auto_type tag = &target->cache->tags[index];
@@ -112,7 +112,7 @@ int target_read(struct target *target, uint64_t address, void *ret, size_t size)
     if (++target->cached_reads % CACHE_LINES == 0)
         r = target_open(target);
     if (r == 0 && (tag->start != start || tag->generation != target->cache_generation)) {
-        r = read_afresh(target, start, target->cache->lines[index], CACHE_LINE_SIZE);
+        r = target_read_afresh(target, start, target->cache->lines[index], CACHE_LINE_SIZE);
         tag->start = start;
         tag->generation = r < 0 ? 0 : target->cache_generation;
     }

@@ -42,9 +42,16 @@ void target_close(struct target *target);
 
 /* While it is on, a small read may give what a nearby read saw since this was last called. */
 void target_cache(struct target *target, bool on);
+/* Later reads see nothing that was read before this. */
+static inline void target_refresh(struct target *target)
+{
+    target->cache_generation++;
+}
 
 /* All of it or nothing: -EFAULT, or target->error. */
 int target_read(struct target *target, uint64_t address, void *ret, size_t size);
+/* The same, past the cache: for checking that something has not changed. */
+int target_read_afresh(struct target *target, uint64_t address, void *ret, size_t size);
 /* Returns the length. -ENAMETOOLONG if no NUL comes within `size`; `ret` then holds the start. */
 int target_read_string(struct target *target, uint64_t address, char *ret, size_t size);
 /* Which of `count` pages are in memory. Reading any other would bring it in. */

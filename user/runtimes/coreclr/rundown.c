@@ -81,6 +81,7 @@ static void read_states(struct walk *walk)
     AUTO_VECTOR address_list states = {};
 
     walk->states.count = 0;
+    target_refresh(walk->target);
     read_table(walk, clr_follow(clr, variable) + layout->AppDomain.m_methodDescVersioningStateMap,
                &states);
     VECTOR_FOREACH (state, &states)
@@ -131,7 +132,6 @@ static enum coreclr_tier look_up_counting(struct walk *walk, const struct hash_t
     return TIER_UNKNOWN;
 }
 
-/* The table is read anew for each method, since an earlier copy would lack those compiled since. */
 static enum coreclr_tier find_first_tier(struct walk *walk)
 {
     const struct coreclr_layout *layout = walk->layout;
@@ -145,9 +145,10 @@ static enum coreclr_tier find_first_tier(struct walk *walk)
         enum coreclr_tier tier = look_up_counting(walk, &table, walk->method.head.desc);
 
         /* It is replaced as it grows. */
-        if (PEEK(walk->target, address, after) == 0 && after.entries == table.entries &&
-            after.size == table.size)
+        if (target_read_afresh(walk->target, address, &after, sizeof(after)) == 0 &&
+            after.entries == table.entries && after.size == table.size)
             return tier;
+        target_refresh(walk->target);
     }
     return TIER_UNKNOWN;
 }

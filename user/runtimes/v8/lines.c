@@ -151,7 +151,7 @@ static struct script_lines *read_lines(const struct v8 *v8, const struct v8_name
         uint64_t source = find_source(v8, lines);
         int r = source ? scan_source(v8, source, lines) : -EFAULT;
 
-        target_cache(v8->target, v8->target->caching);
+        target_refresh(v8->target);
         /* A source that moved while it was read may have been read as half of something else. */
         if (r == 0 && find_source(v8, lines) == source)
             return TAKE(lines);
