@@ -11,7 +11,6 @@
 #define SLOTS_PER_BUCKET 4
 #define STAGE_DISABLED 4
 #define TABLE_TRIES 4
-#define PROBES_MAX 128 /* a table is at most three quarters full */
 #define ENTRY_DELETED UINT64_MAX
 
 /* The runtime's SHash, of pointers. An empty slot holds 0. */
@@ -112,7 +111,8 @@ static enum coreclr_tier look_up_counting(struct walk *walk, const struct hash_t
 
     if (table->size < 2)
         return TIER_0;
-    for (uint64_t i = 0; i < PROBES_MAX; i++) {
+    /* Methods lie at even distances, so a few of them collide with thousands of others. */
+    for (uint64_t i = 0; i < MIN(table->size, TABLE_ENTRIES_MAX); i++) {
         uint64_t index = (hash + i * (hash % (table->size - 1) + 1)) % table->size, info;
         struct native_code_version version;
         uint8_t stage;
