@@ -7,6 +7,7 @@
 #include "formats/perf_map.h"
 #include "fuzz.h"
 #include "journal/journal_reader.h"
+#include "runtimes/sources.h"
 
 #define MAGIC "JITSYMD"
 
@@ -52,7 +53,7 @@ static void use(struct process_history *history)
         end = range_end(range);
     }
     perf_map_write(out, &table);
-    jitdump_write(out, history, ".");
+    jitdump_write(out, history, ".", sources_decode);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,6 +4,7 @@
 #include "cli/verb.h"
 #include "formats/jitdump.h"
 #include "formats/perf_map.h"
+#include "runtimes/sources.h"
 
 static int write_map(int fd, const struct process_history *history, const struct moment *at)
 {
@@ -50,7 +51,7 @@ static int run(int argc, char **argv)
     int r = atomic_file_begin(&file, output);
 
     if (r == 0)
-        r = jitdump ? jitdump_write(file.fd, history, journal.state_directory)
+        r = jitdump ? jitdump_write(file.fd, history, journal.state_directory, sources_decode)
                     : write_map(file.fd, history, &at);
     r = r ?: atomic_file_commit(&file);
     if (r < 0)

@@ -1,8 +1,11 @@
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "cli/client.h"
 #include "cli/process_code.h"
 #include "cli/verb.h"
+#include "runtimes/sources.h"
 #include "symbols/symbol_detail.h"
 
 #define BLANKS " \t\r\n"
@@ -15,24 +18,43 @@ static void print_text(const char *label, const char *text)
     printf("\t%s%s", label, clean);
 }
 
-static void print_details(const struct symbol *symbol, uint32_t offset)
+static void print_line(const char *label, const struct source_scope *scope)
 {
-    struct cursor inlines = symbol_detail_find(symbol, DETAIL_INLINES);
+    if (scope && scope->file) {
+        print_text(label, scope->file);
+        printf(":%" PRIu32, scope->line);
+    }
+}
+
+/* From the outermost in. */
+static void print_inlined(const struct source_table *table, const struct source_scope *innermost)
+{
+    const struct source_scope *chain[SOURCE_DEPTH_MAX];
+
+    SOURCE_SCOPE_FOREACH (scope, table, innermost)
+        chain[scope->depth] = scope;
+    for (size_t i = 0; innermost && i <= innermost->depth; i++) {
+        if (chain[i]->function)
+            print_text(i ? "inlined " : "in ", chain[i]->function);
+        if (i)
+            print_line("called at ", chain[i - 1]);
+    }
+}
+
+static void print_details(const struct range *range, uint32_t offset)
+{
+    CLEANUP(source_table_free) struct source_table table;
     struct span span;
 
-    if (span_find(symbol, DETAIL_LINES, offset, &span)) {
-        print_text("", span.text[0] ? span.text : symbol_file(symbol));
-        printf(":%" PRIu64, span.number);
-    }
-    if (span_find(symbol, DETAIL_IL_OFFSETS, offset, &span))
+    sources_decode(range, &table);
+    print_line("", source_table_find(&table, offset));
+    if (span_find(range->symbol, DETAIL_IL_OFFSETS, offset, &span))
         printf("\tIL_%04" PRIx64, span.number);
-    if (span_find(symbol, DETAIL_PARTS, offset, &span)) {
+    if (span_find(range->symbol, DETAIL_PARTS, offset, &span)) {
         print_text("", span.text);
         printf("#%" PRIu64, span.number);
     }
-    for (span = (struct span){}; span_next(&inlines, &span);)
-        if (span_holds(&span, offset))
-            print_text("inlined ", span.text);
+    print_inlined(&table, source_table_find(&table, offset));
 }
 
 static void print_name(const struct table *table, uint64_t address)
@@ -44,7 +66,7 @@ static void print_name(const struct table *table, uint64_t address)
         return;
     }
     printf("0x%" PRIx64 "\t%s+0x%" PRIx64, address, range->symbol->name, address - range->start);
-    print_details(range->symbol, address - range->start);
+    print_details(range, address - range->start);
     putchar('\n');
 }
 
@@ -84,6 +106,9 @@ static int run(int argc, char **argv)
     for (; optind < argc; optind++)
         if (parse_number(argv[optind], 16, VECTOR_PUSH(&addresses, 0)) < 0)
             exit_usage("%s is not a hexadecimal address", argv[optind]);
+    /* The daemon has debug data only while someone wants it. */
+    if (!at.time && client_daemon_is_running())
+        client_sync(&(pid_list){&pid, 1}, true, MINUTE);
     if (process_code_load(pid, &at, &table) < 0)
         return EXIT_FAILURE;
     VECTOR_FOREACH (address, &addresses)
@@ -96,7 +121,7 @@ const struct verb lookup_verb = {
     "PID [--at TIME] [ADDRESS]...",
     "Name hexadecimal addresses, from standard input if none is given",
     "Prints the address, a tab, and NAME+OFFSET or [unknown]. Where they are known, more tabs\n"
-    "bring FILE:LINE, IL_OFFSET, MICRO-OP#INDEX and each method that is inlined "
-    "there.\n\n" MOMENT_HELP,
+    "bring FILE:LINE, IL_OFFSET, MICRO-OP#INDEX and, from the outermost in, each function that\n"
+    "is inlined there and the line of its call.\n\n" MOMENT_HELP,
     run,
 };

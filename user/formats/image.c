@@ -3,7 +3,7 @@
 #include "arch/arch.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "formats/dwarf_lines.h"
+#include "formats/dwarf_sources.h"
 #include "journal/batch.h"
 #include "symbols/symbol_detail.h"
 
@@ -99,8 +99,6 @@ static uint64_t fill(struct buffer content[SECTIONS], const struct table *places
     }
     for (uint64_t address = 0; batch_encode_table(places, &address, &content[SECTION_RECORDS]);)
         continue;
-    dwarf_lines_encode(places, end, &content[SECTION_INFO], &content[SECTION_ABBREVIATIONS],
-                       &content[SECTION_LINES]);
     return end;
 }
 
@@ -131,13 +129,18 @@ static int write_headers(int fd, uint64_t text_end, uint64_t sections)
 }
 
 /* Not through libelf, which would need all the code in memory, and would fill the file's holes. */
-int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split)
+int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split,
+                source_decoder *decode)
 {
     struct buffer content[SECTIONS] = {};
     Elf64_Shdr sections[SECTIONS];
     uint64_t text_end = fill(content, places, id, split), at = text_end;
     int r = 0;
 
+    dwarf_sources_encode(places, text_end, decode,
+                         &(struct dwarf_sections){&content[SECTION_INFO],
+                                                  &content[SECTION_ABBREVIATIONS],
+                                                  &content[SECTION_LINES]});
     for (int i = 0; i < SECTIONS; i++) {
         sections[i] = kinds[i].header;
         sections[i].sh_name = content[SECTION_NAMES].size;

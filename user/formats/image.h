@@ -5,7 +5,7 @@
 #pragma once
 
 #include "binary/elf_build_id.h"
-#include "symbols/table.h"
+#include "symbols/source_table.h"
 
 /* A recording's images are in a directory that is named for it, with this suffix. */
 #define IMAGES_SUFFIX ".images"
@@ -22,6 +22,7 @@ static inline bool is_image_path(const char *path)
  * Completes a file in which the code, as far as it is known, is already at its places. With
  * `split`, a symbol that has parts gets an ELF symbol for each.
  */
-int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split);
+int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split,
+                source_decoder *decode);
 /* Fills an empty table with the places of the image that has this id. */
 int image_read_places(int fd, const struct elf_build_id *id, struct table *places);

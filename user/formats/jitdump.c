@@ -4,7 +4,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "journal/history_code.h"
-#include "symbols/symbol_detail.h"
 
 #define MAGIC 0x4A695444
 #define CODE_SIZE_MAX (1024 * MIB) /* a record's size has 32 bits, and perf takes it as signed */
@@ -43,36 +42,48 @@ struct debug_entry {
 struct dump {
     int fd;
     const struct process_history *history;
+    source_decoder *decode;
     uint64_t position;
     code_request_list code; /* each `place` is an offset in the file */
     int error;
 };
 
-static void add_lines(struct buffer *out, const struct range *range, uint64_t time)
+static void add_entry(struct buffer *out, uint64_t address, const struct source_scope *scope)
 {
-    AUTO_VECTOR span_list lines = {};
-    AUTO_BUFFER struct buffer entries = {};
     char file[PATH_MAX];
 
-    symbol_lines(range->symbol, range->size, &lines);
-    if (lines.count == 0)
-        return;
+    BUFFER_ADD(out, ((struct debug_entry){address, (int32_t)scope->line}));
+    buffer_add(out, file, text_clean(file, sizeof(file), scope->file, strlen(scope->file)) + 1);
+}
 
-    /* perf ends the table at its last entry's address, so one more closes the last line. */
-    struct span last = lines.items[lines.count - 1];
+/*
+ * The format cannot say that a stretch has no line, and perf ends the table at its last entry's
+ * address. So a table in which most code is not described would mislead, and is left out.
+ */
+static void add_lines(struct dump *dump, struct buffer *out, const struct range *range,
+                      uint64_t time)
+{
+    struct debug_info info = {{JIT_CODE_DEBUG_INFO, sizeof(info), time}, range->start};
+    CLEANUP(source_table_free) struct source_table table;
+    AUTO_BUFFER struct buffer entries = {};
+    const struct source_span *last = NULL;
 
-    last.offset += last.size;
-    VECTOR_PUSH(&lines, last);
-    VECTOR_FOREACH (line, &lines) {
-        BUFFER_ADD(&entries,
-                   ((struct debug_entry){range->start + line->offset, (int32_t)line->number}));
-        buffer_add(&entries, file,
-                   text_clean(file, sizeof(file), line->text, strlen(line->text)) + 1);
+    dump->decode(range, &table);
+    VECTOR_FOREACH (span, &table.spans) {
+        const struct source_scope *scope = source_table_scope(&table, span->scope);
+
+        if (scope->file && !table.caveat) {
+            add_entry(&entries, range->start + span->offset, scope);
+            info.count++;
+            last = span;
+        }
     }
-
-    struct debug_info info = {
-        {JIT_CODE_DEBUG_INFO, sizeof(info) + entries.size, time}, range->start, lines.count};
-
+    if (!last)
+        return;
+    add_entry(&entries, range->start + last->offset + last->size,
+              source_table_scope(&table, last->scope));
+    info.count++;
+    info.prefix.size += entries.size;
     BUFFER_ADD(out, info);
     buffer_add(out, entries.data, entries.size);
 }
@@ -94,7 +105,7 @@ static void add_load(struct dump *dump, const struct range *range, uint64_t time
     if (symbol->class->kind == KIND_INTERPRETED || range->flags & RECORD_FREED ||
         range->size > CODE_SIZE_MAX)
         return;
-    add_lines(&bytes, range, time);
+    add_lines(dump, &bytes, range, time);
     BUFFER_ADD(&bytes, load);
     buffer_add(&bytes, symbol->name, symbol->name_length + 1);
     dump->error = dump->error ?: write_all_at(dump->fd, bytes.data, bytes.size, dump->position);
@@ -112,11 +123,12 @@ static void on_code(const struct code_request *request, const struct code_piece 
         dump->error ?: write_all_at(dump->fd, piece->bytes, request->range.size, request->place);
 }
 
-int jitdump_write(int fd, const struct process_history *history, const char *state_directory)
+int jitdump_write(int fd, const struct process_history *history, const char *state_directory,
+                  source_decoder *decode)
 {
     struct file_header header = {
         MAGIC, 1, sizeof(header), ARCH_ELF, 0, history->id.pid, history->id.start_time};
-    struct dump dump = {fd, history, sizeof(header),
+    struct dump dump = {fd, history, decode, sizeof(header),
                         .error = write_all_at(fd, &header, sizeof(header), 0)};
     CLEANUP(table_free) struct table table = table_copy(&history->table);
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "journal/process_history.h"
+#include "symbols/source_table.h"
 
 #define JITDUMP_NAME "jit-%u.dump"
 
 /* Writes all that has been read of a history. Code that the store lacks is zeros. */
-int jitdump_write(int fd, const struct process_history *history, const char *state_directory);
+int jitdump_write(int fd, const struct process_history *history, const char *state_directory,
+                  source_decoder *decode);

@@ -1,6 +1,7 @@
 #include "journal/process_history.h"
 
 #include "base/clock.h"
+#include "symbols/symbol_detail.h"
 
 void history_free(struct process_history *history)
 {
@@ -30,11 +31,56 @@ static int compare_inferences(const void *a, const void *b)
     return COMPARE(((const struct inference *)a)->since, ((const struct inference *)b)->since);
 }
 
+static bool is_same_code(const struct range *range, const struct record *load)
+{
+    return load->op == RECORD_LOAD && range->start == load->start && range->size == load->size &&
+           symbol_same_name(range->symbol, load->symbol);
+}
+
+/*
+ * Debug data is read a moment after profiling has begun. It holds from the code's load on, so it is
+ * handed back to that load, through any moves.
+ */
+static void backdate_debug_data(struct process_history *history)
+{
+    CLEANUP(table_free) struct table later = {};
+
+    for (size_t i = history->records.count; i--;) {
+        struct record *record = &history->records.items[i];
+        const struct range *found = table_find(&later, record->start);
+        struct record earlier = {};
+
+        if (found && is_same_code(found, record) && !symbol_has_debug_data(record->symbol)) {
+            symbol_unref(record->symbol);
+            record->symbol = symbol_ref(found->symbol);
+        }
+        if (found && record->op == RECORD_MOVE && found->start == record->start)
+            earlier =
+                (struct record){0, record->from, found->size, .symbol = symbol_ref(found->symbol)};
+        else if (record->op == RECORD_LOAD && record->flags == RECORD_RUNDOWN &&
+                 symbol_has_debug_data(record->symbol))
+            earlier = (struct record){0, record->start, record->size,
+                                      .symbol = symbol_ref(record->symbol)};
+        table_apply(&later,
+                    &(struct record){0, record->start, record->size, .op = RECORD_WITHDRAW});
+        if (record->op == RECORD_MOVE)
+            table_apply(&later,
+                        &(struct record){0, record->from, record->size, .op = RECORD_WITHDRAW});
+        if (earlier.symbol)
+            table_apply(&later, &earlier);
+        symbol_unref(earlier.symbol);
+    }
+    TABLE_FOREACH (range, &later)
+        table_add_debug_data(&history->table, &(struct record){NEVER, range->start, range->size,
+                                                               .symbol = range->symbol});
+}
+
 void history_prepare(struct process_history *history)
 {
     CLEANUP(table_free) struct table open = {};
 
     record_list_sort(&history->records);
+    backdate_debug_data(history);
     for (size_t i = history->records.count; i--;) {
         const struct record *record = &history->records.items[i];
 
@@ -110,9 +156,12 @@ bool history_range_is_unchanged(const struct process_history *history, const str
     const struct record *records = history->records.items;
     size_t first = VECTOR_PARTITION(record, &history->records, record->time <= range->time);
 
-    for (size_t i = first; i < history->records.count && records[i].time <= time; i++)
+    for (size_t i = first; i < history->records.count && records[i].time <= time; i++) {
+        if (records[i].flags & RECORD_RUNDOWN && is_same_code(range, &records[i]))
+            continue;
         if ((records[i].start < range_end(range) && record_end(&records[i]) > range->start) ||
             (records[i].op == RECORD_MOVE && records[i].from == range->start))
             return false;
+    }
     return true;
 }

@@ -24,9 +24,8 @@ void function_names_free(struct function_names *names)
     }
 }
 
-static const char *find_or_add(struct function_names *names, const void *source,
-                               struct symbol *symbol,
-                               void (*spell)(const void *source, struct buffer *out))
+static const char *find_or_add(struct function_names *names, const char *source,
+                               struct symbol *symbol, name_speller *spell)
 {
     struct function_name *name;
 
@@ -49,9 +48,9 @@ static const char *find_or_add(struct function_names *names, const void *source,
     return name->text;
 }
 
-static void spell_method(const void *source, struct buffer *out)
+static void spell_method(const char *source, struct buffer *out)
 {
-    const struct symbol *symbol = source;
+    const struct symbol *symbol = (const void *)source;
     const struct runtime *runtime = runtime_find(symbol->class->runtime);
 
     if (runtime && runtime->spell_method)
@@ -60,14 +59,14 @@ static void spell_method(const void *source, struct buffer *out)
         buffer_add_text(out, symbol->name);
 }
 
-static void spell_native(const void *source, struct buffer *out)
+static void spell_native(const char *source, struct buffer *out)
 {
     AUTO_FREE char *plain = demangle(source);
 
-    buffer_add_text(out, plain ?: (const char *)source);
+    buffer_add_text(out, plain ?: source);
 }
 
-static void spell_file(const void *source, struct buffer *out)
+static void spell_file(const char *source, struct buffer *out)
 {
     const char *name = basename(source);
 
@@ -78,10 +77,10 @@ static void spell_file(const void *source, struct buffer *out)
 
 const char *function_names_of_symbol(struct function_names *names, struct symbol *symbol)
 {
-    return find_or_add(names, symbol, symbol, spell_method);
+    return find_or_add(names, (const char *)symbol, symbol, spell_method);
 }
 
-static void spell_text(const void *source, struct buffer *out)
+static void spell_text(const char *source, struct buffer *out)
 {
     buffer_add_text(out, source);
 }
@@ -90,6 +89,14 @@ const char *function_names_of_part(struct function_names *names, struct symbol *
                                    const char *text)
 {
     return find_or_add(names, text, symbol, spell_text);
+}
+
+const char *function_names_title(struct function_names *names, const char *function,
+                                 name_speller *spell)
+{
+    const char *title = find_or_add(names, function, NULL, spell);
+
+    return title[0] ? title : NULL;
 }
 
 const char *function_names_of_native(struct function_names *names, const char *mangled)

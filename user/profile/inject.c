@@ -9,6 +9,7 @@
 #include "profile/sources/survey.h"
 #include "profile/views/naming_tally.h"
 #include "profile/views/perf_data_view.h"
+#include "runtimes/sources.h"
 
 struct injection {
     const struct inject_options *options;
@@ -31,7 +32,8 @@ static int write_dumps(const struct journal_reader *journal, int directory)
         AUTO_FREE char *name = xprintf(JITDUMP_NAME, history->id.pid);
         AUTO_CLOSE int fd = openat(directory, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
-        r = fd < 0 ? last_error() : jitdump_write(fd, history, journal->state_directory);
+        r = fd < 0 ? last_error()
+                   : jitdump_write(fd, history, journal->state_directory, sources_decode);
     }
     return r;
 }

@@ -14,6 +14,8 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     image_cache_free(&symbolizer->images);
     function_names_free(&symbolizer->names);
+    source_cache_free(&symbolizer->sources);
+    free(symbolizer->expanded.items);
     symbol_unref(symbolizer->gap_mark);
 }
 
@@ -83,46 +85,55 @@ static const char *name_native(struct symbolizer *symbolizer, uint32_t pid, uint
     return region ? function_names_of_file(&symbolizer->names, region->object->path) : "[unknown]";
 }
 
-static void give_names(struct symbolizer *symbolizer, uint32_t pid, struct frame *frame)
+static void add_unnamed(struct symbolizer *symbolizer, struct sample *sample, struct frame frame)
 {
-    struct symbol *symbol = frame->code.symbol;
+    bool native = frame.kind == FRAME_NATIVE;
 
-    if (!symbol) {
-        bool native = frame->kind == FRAME_NATIVE;
-
-        frame->function =
-            native ? name_native(symbolizer, pid, frame->address) : "[unnamed JIT code]";
-        frame->runtime = native ? RUNTIME_NATIVE : RUNTIME_UNNAMED;
-        frame->tier = "";
-        return;
-    }
-
-    const struct code_class *class = symbol->class;
-    struct span stub;
-
-    if (class->kind == KIND_STUB && span_find(symbol, DETAIL_STUBS, frame->offset, &stub))
-        frame->function = function_names_of_part(&symbolizer->names, symbol, stub.text);
-    frame->function = frame->function ?: function_names_of_symbol(&symbolizer->names, symbol);
-    frame->runtime = class->runtime;
-    if (!frame->tier)
-        frame->tier = class->tier[0] || class->kind == KIND_FUNCTION ? class->tier
-                                                                     : code_kind_name(class->kind);
+    frame.function =
+        native ? name_native(symbolizer, sample->pid, frame.address) : "[unnamed JIT code]";
+    frame.runtime = native ? RUNTIME_NATIVE : RUNTIME_UNNAMED;
+    frame.tier = "";
+    VECTOR_PUSH(&sample->frames, frame);
 }
 
-/* Only for a leaf, since it goes through the symbol's whole table of lines. */
-static void find_line(struct frame *frame)
+/* `function` lies in the frame's symbol, and is NULL for the symbol's own. */
+static struct frame *add_function(struct symbolizer *symbolizer, struct sample *sample,
+                                  struct frame frame, const char *function)
 {
-    AUTO_VECTOR span_list lines = {};
+    struct symbol *symbol = frame.code.symbol;
+    const struct code_class *class = symbol->class;
+    const struct runtime *runtime = runtime_find(class->runtime);
 
-    if (frame->code.symbol && frame->kind != FRAME_INLINED && !frame->file)
-        symbol_lines(frame->code.symbol, frame->code.size, &lines);
-    VECTOR_FOREACH (line, &lines) {
-        if (span_holds(line, frame->offset)) {
-            frame->file = line->text;
-            frame->line = line->number;
-            return;
-        }
+    frame.function = function ? function_names_of_part(&symbolizer->names, symbol, function)
+                              : function_names_of_symbol(&symbolizer->names, symbol);
+    if (runtime && runtime->spell_title)
+        frame.title =
+            function_names_title(&symbolizer->names, frame.function, runtime->spell_title);
+    frame.runtime = class->runtime;
+    frame.tier =
+        class->tier[0] || class->kind == KIND_FUNCTION ? class->tier : code_kind_name(class->kind);
+    return VECTOR_PUSH(&sample->frames, frame);
+}
+
+/* Adds a frame with its names, after one for each function that is inlined at its instruction. */
+static void add_named(struct symbolizer *symbolizer, struct sample *sample, struct frame frame)
+{
+    const struct source_table *table = source_cache_find(&symbolizer->sources, &frame.code);
+    const struct source_scope *innermost = source_table_find(table, frame.offset);
+    struct span stub = {};
+
+    SOURCE_SCOPE_FOREACH (scope, table, innermost) {
+        struct frame *added = add_function(symbolizer, sample, frame, scope->function);
+
+        added->kind = scope->caller ? FRAME_INLINED : frame.kind;
+        added->file = scope->file;
+        added->line = scope->line;
     }
+    if (innermost)
+        return;
+    if (frame.kind == FRAME_STUB)
+        span_find(frame.code.symbol, DETAIL_STUBS, frame.offset, &stub);
+    add_function(symbolizer, sample, frame, stub.text)->caveat = table->caveat;
 }
 
 static const struct range *find_for_runtime(const struct expansion *expansion, uint64_t address)
@@ -140,22 +151,22 @@ void symbolizer_expand(struct symbolizer *symbolizer, struct sample *sample,
     const struct runtime *runtime = physical->interpreter
                                         ?: code ? runtime_find(code->symbol->class->runtime)
                                                 : NULL;
-    size_t first = sample->frames.count;
+    frame_list *expanded = &symbolizer->expanded;
 
+    expanded->count = 0;
     if (runtime && runtime->symbolize) {
-        struct frame_expansion ours = {{physical, code, find_for_runtime, &sample->frames},
-                                       symbolizer->spaces,
-                                       sample->history};
+        struct frame_expansion ours = {
+            {physical, code, find_for_runtime, expanded}, symbolizer->spaces, sample->history};
 
         runtime->symbolize(&ours.expansion);
     }
-    if (sample->frames.count == first)
-        VECTOR_PUSH(&sample->frames, plain);
-    for (size_t i = first; i < sample->frames.count; i++) {
-        sample->frames.items[i].address = physical->address;
-        if (symbolizer->gives_names)
-            give_names(symbolizer, sample->pid, &sample->frames.items[i]);
+    if (expanded->count == 0)
+        VECTOR_PUSH(expanded, plain);
+    VECTOR_FOREACH (frame, expanded) {
+        frame->address = physical->address;
+        if (!symbolizer->gives_names)
+            VECTOR_PUSH(&sample->frames, *frame);
+        else
+            (frame->code.symbol ? add_named : add_unnamed)(symbolizer, sample, *frame);
     }
-    if (symbolizer->gives_names && first == 0)
-        find_line(&sample->frames.items[0]);
 }

@@ -5,6 +5,7 @@
 #include "profile/image_cache.h"
 #include "profile/native_files.h"
 #include "profile/sample.h"
+#include "profile/source_cache.h"
 
 /* Set the first four members, and leave the rest zero. */
 struct symbolizer {
@@ -15,6 +16,8 @@ struct symbolizer {
     bool gives_names; /* see sample_view.needs_names */
 
     struct function_names names;
+    struct source_cache sources;
+    frame_list expanded; /* kept from one frame to the next, for its memory */
     struct symbol *gap_mark;
 };
 

@@ -225,13 +225,13 @@ bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
             return false;
         previous = address;
         highest = unwinding->frame.interrupted ? 0 : MAX(highest, sp);
-        unwinding->method_key = 0;
+        unwinding->method_key = unwinding->bytecode = 0;
         unwinding->skipped = false;
         r = step(unwinder, range, &interpreter);
         if (!was_replaced(unwinder, range, unwinding->callee))
             VECTOR_PUSH(frames,
                         (struct physical_frame){address, unwinding->method_key ? interpreter : NULL,
-                                                unwinding->method_key});
+                                                unwinding->method_key, unwinding->bytecode});
         if (r > 0 && unwinding->skipped)
             VECTOR_PUSH(frames, (struct physical_frame){GAP_ADDRESS});
         unwinding->callee = range;
@@ -271,6 +271,11 @@ bool unwinder_check_chain(struct unwinder *unwinder, const struct raw_sample *ra
         unwinding->frame =
             (struct machine_frame){.registers[REGISTER_PC] = address, .interrupted = i == 0};
         unwinding->callee = range;
+        /* A return address is past its call, and may be of another line or inlined function. */
+        if (i > 0 && range && symbol_has_debug_data(range->symbol)) {
+            address--;
+            *ret_changed = true;
+        }
         if (!replaced)
             VECTOR_PUSH(frames, (struct physical_frame){address});
         /* Native code is left as perf has it, but for a leaf that JIT code may have called. */

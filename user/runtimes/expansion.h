@@ -13,9 +13,8 @@ struct expansion {
     const struct range *(*find)(const struct expansion *expansion, uint64_t address);
 
     /*
-     * Append the frames here, innermost first, each with its kind and its code. An inlined one also
-     * needs its function. Other names that are left NULL are taken from the code's symbol. If none
-     * is appended, the physical frame is shown as it is.
+     * Append the frames here, innermost first, each with its kind, its code and its offset in that.
+     * If none is appended, the physical frame is shown as it is.
      */
     frame_list *frames;
 };

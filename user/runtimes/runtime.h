@@ -9,6 +9,7 @@
 #include "runtimes/expansion.h"
 #include "runtimes/sink.h"
 #include "runtimes/unwinding.h"
+#include "symbols/source_table.h"
 #include "target/target.h"
 
 #define SITES_MAX 64
@@ -77,6 +78,8 @@ struct runtime {
     int (*rundown_detail)(struct instance *instance, struct sink *sink);
     /* That is machine code which is never freed. Maps have it too, so each `sync` lists it. */
     bool detail_is_code;
+    /* Its rundown adds debug data while the sink takes that, so one is run as profiling begins. */
+    bool lists_debug_data;
     /* Frees instance->state, if that was set. It runs on the main thread, and must not block. */
     void (*release)(struct instance *instance);
 
@@ -100,10 +103,15 @@ struct runtime {
      */
     bool (*read_native_frame)(struct unwinding *unwinding, const struct build *build,
                               uint64_t address, const struct machine_frame *frame);
-    /* Expands one physical frame into the interpreted or inlined functions that it holds. */
+    /* Expands one physical frame into the interpreted functions that it holds. */
     void (*symbolize)(struct expansion *expansion);
+    /* Decodes a symbol's DETAIL_DEBUG_DATA. If that is damaged, the cursor or the table fails. */
+    void (*decode_debug_data)(const struct symbol *symbol, struct cursor *data,
+                              struct source_table *table);
     /* Where a symbol's name includes its tier: appends the name that all its versions share. */
     void (*spell_method)(const struct symbol *symbol, struct buffer *name);
+    /* Appends that name as the language's users write it; or nothing, if it cannot be improved. */
+    void (*spell_title)(const char *function, struct buffer *title);
 };
 
 /* Ends with NULL, which the count leaves out. */

@@ -8,6 +8,7 @@ struct sink {
     uint64_t time; /* of the records that follow */
     uint8_t flags;
     size_t bytes, bytes_max; /* past the limit, loads become withdrawals */
+    size_t debug_bytes_max;  /* past this one, no debug data is wanted; 0 if nobody profiles */
     uint64_t skipped, refused;
 };
 
@@ -15,6 +16,11 @@ struct sink {
 void sink_stamp(struct sink *sink);
 /* A rundown should stop: nothing more is taken. */
 bool sink_is_full(const struct sink *sink);
+
+static inline bool sink_takes_debug_data(const struct sink *sink)
+{
+    return sink->bytes < sink->debug_bytes_max;
+}
 
 /* A load with no name, or with an impossible range, is skipped. */
 void sink_load(struct sink *sink, uint64_t start, uint64_t size, const struct symbol_parts *parts);

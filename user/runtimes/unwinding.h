@@ -24,8 +24,8 @@ struct unwinding {
     const struct range *callee; /* the code that the last step left; NULL if that was native */
 
     /* A step sets these, to say more of the frame that it has left. */
-    uint64_t method_key; /* see struct physical_frame */
-    bool skipped;        /* frames may be missing between it and the next */
+    uint64_t method_key, bytecode; /* see struct physical_frame */
+    bool skipped;                  /* frames may be missing between it and the next */
 
     struct cached_rule *rules;
 };

@@ -15,6 +15,7 @@ struct physical_frame {
     /* If the frame is an interpreter's: its runtime, and its key for the method that it runs. */
     const struct runtime *interpreter;
     uint64_t method_key;
+    uint64_t bytecode; /* the address of the one that it is at, or 0 */
 };
 
 typedef VECTOR(struct physical_frame) physical_frame_list;
@@ -35,12 +36,15 @@ struct frame {
 
     /* The code or the interpreted method as a runtime reported it. Without a symbol, it is zero. */
     struct range code;
-    uint32_t offset; /* of the instruction within that code */
+    uint32_t offset;   /* of the instruction within that code */
+    bool hides_method; /* it is an interpreter's, and its method is not known */
 
     /* Each is one line of valid UTF-8. All versions of a method have the same `function`. */
     const char *function, *runtime, *tier;
+    const char *title; /* the function as its language's users write it, where that differs */
     const char *file; /* NULL if unknown. It is as the target gave it: clean it before showing it */
     uint64_t line;
+    const char *caveat; /* why it has no line, if the user can change that; or NULL */
 };
 
 typedef VECTOR(struct frame) frame_list;

@@ -63,16 +63,3 @@ bool span_find(const struct symbol *symbol, enum detail_type type, uint32_t offs
     }
     return false;
 }
-
-void symbol_lines(const struct symbol *symbol, uint32_t size, span_list *lines)
-{
-    struct cursor spans = symbol_detail_find(symbol, DETAIL_LINES);
-    const char *file = symbol_file(symbol);
-
-    if (!spans.left && symbol->line && file[0])
-        VECTOR_PUSH(lines, (struct span){0, size, symbol->line, file});
-    for (struct span span = {}; span_next(&spans, &span);)
-        if (span.offset < size && span.size && span.number && (span.text[0] || file[0]))
-            VECTOR_PUSH(lines, (struct span){span.offset, MIN(span.size, size - span.offset),
-                                             span.number, span.text[0] ? span.text : file});
-}

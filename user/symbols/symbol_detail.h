@@ -16,6 +16,7 @@ enum detail_type {
     DETAIL_FRAME,      /* what the runtime's own unwind() needs to know */
     DETAIL_STUBS, /* spans of a name, in code that a map shows as one and that holds many stubs */
     DETAIL_CALL_FRAME, /* an .eh_frame for this code alone, as if it began at address 0 */
+    DETAIL_DEBUG_DATA, /* the runtime's own tables of lines and inlined calls, which it decodes */
 };
 
 /* A stretch of a symbol's code. */
@@ -41,8 +42,10 @@ bool span_next(struct cursor *spans, struct span *span);
 bool span_find(const struct symbol *symbol, enum detail_type type, uint32_t offset,
                struct span *ret);
 
-/* Appends its line table, or else its own line for all `size` bytes. Each span names its file. */
-void symbol_lines(const struct symbol *symbol, uint32_t size, span_list *lines);
+static inline bool symbol_has_debug_data(const struct symbol *symbol)
+{
+    return symbol_detail_find(symbol, DETAIL_DEBUG_DATA).left;
+}
 
 static inline bool span_holds(const struct span *span, uint32_t offset)
 {

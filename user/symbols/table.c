@@ -200,6 +200,25 @@ static void erase(struct table *table, struct position *at)
     }
 }
 
+bool table_add_debug_data(struct table *table, const struct record *found)
+{
+    struct position at = locate(table, found->start);
+    const struct range *old = range_at(table, at);
+
+    if (!old || old->start != found->start || old->size != found->size || old->time > found->time ||
+        old->flags & RECORD_FREED || !symbol_has_debug_data(found->symbol) ||
+        symbol_has_debug_data(old->symbol) || !symbol_same_name(old->symbol, found->symbol))
+        return false;
+
+    struct range *range = &writable_chunk(table, at.chunk)->ranges[at.index];
+
+    count_range(table, range, -1);
+    symbol_unref(range->symbol);
+    range->symbol = symbol_ref(found->symbol);
+    count_range(table, range, 1);
+    return true;
+}
+
 static enum table_change load(struct table *table, const struct record *record)
 {
     struct position at = locate(table, record->start);
@@ -221,6 +240,8 @@ static enum table_change load(struct table *table, const struct record *record)
                       symbol_detail_find(record->symbol, DETAIL_STUBS).left >
                           symbol_detail_find(old->symbol, DETAIL_STUBS).left;
 
+    if (same && record->flags & RECORD_RUNDOWN && table_add_debug_data(table, record))
+        return TABLE_UPDATED;
     /* A probe fires before the runtime acts, so a rundown can still find what was just freed. */
     if (same && (old->time == record->time || (record->flags & RECORD_RUNDOWN && !adds_stubs)))
         return TABLE_UNCHANGED;

@@ -308,6 +308,7 @@ static void submit(struct decode_queue *queue, struct queue_job plan)
 {
     struct queue_job *work = NEW(struct queue_job);
     struct process *process = queue->process;
+    size_t room = process_make_room(process);
 
     *work = plan;
     work->job.pending.pid = (pid_t)process->id.pid;
@@ -316,8 +317,10 @@ static void submit(struct decode_queue *queue, struct queue_job plan)
     work->kernel = queue->context->services->kernel;
     work->id = process->id;
     /* Most of what a confirming rundown finds is in the table already, and takes no more room. */
-    work->sink.bytes_max =
-        process_make_room(process) + (work->rundown.confirms ? 2 * process->table.bytes : 0);
+    work->sink.bytes_max = room + (work->rundown.confirms ? 2 * process->table.bytes : 0);
+    /* Debug data must not take the room of names. */
+    if (process->detailed && room > process->table.bytes)
+        work->sink.debug_bytes_max = (room - process->table.bytes) / 2;
     queue->busy = true;
     pool_submit(queue->context->services->pool, &work->job);
 }

@@ -6,7 +6,8 @@ static void begin(const struct process *process, struct loaded_runtime *runtime,
 {
     /* As with names: attach first, then run down. */
     if (runtime->detail_listed ||
-        !probed_file_request_detail(runtime->probed->file, &process->id, process->uid, since))
+        (runtime->probed->build->runtime->rundown_detail &&
+         !probed_file_request_detail(runtime->probed->file, &process->id, process->uid, since)))
         return;
     runtime->detail_listed = true;
     loaded_runtime_ask_detail(runtime, since);
@@ -24,7 +25,8 @@ void detail_update(struct process *process, const struct demand *demand, bool ma
         const struct runtime *ops = runtime->probed->build->runtime;
         struct probed_file *file = loaded_runtime_file(runtime);
 
-        if (!file || !ops->rundown_detail)
+        runtime->debug_data_listed &= process->detailed;
+        if (!file || !(ops->rundown_detail || ops->lists_debug_data))
             continue;
         if (!process->detailed || !runtime->probed_since) {
             runtime->detail_listed = false;

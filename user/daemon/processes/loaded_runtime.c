@@ -53,7 +53,9 @@ void loaded_runtime_ask_rundown(struct loaded_runtime *runtime, uint64_t since)
 
 void loaded_runtime_ask_detail(struct loaded_runtime *runtime, uint64_t since)
 {
+    const struct runtime *ops = runtime->probed->build->runtime;
+
     runtime->detail_asked = clock_now();
-    if (loaded_runtime_can_run_down(runtime) && runtime->probed->build->runtime->rundown_detail)
+    if (loaded_runtime_can_run_down(runtime) && (ops->rundown_detail || ops->lists_debug_data))
         runtime->detail_since = MIN(runtime->detail_since, MIN(since, runtime->detail_asked));
 }

@@ -42,6 +42,7 @@ struct loaded_runtime {
 
     /* Its detail. */
     bool detail_listed;       /* since its probes for detail went in, or that is due */
+    bool debug_data_listed;   /* by a rundown, since the process has been profiled */
     uint64_t detail_asked;    /* when a rundown of it last was */
     uint64_t detail_since;    /* when the oldest cause of one happened; NEVER if none is due */
     unsigned detail_failures; /* in a row */

@@ -32,6 +32,8 @@ void rundown_prepare(struct rundown *rundown, const struct process *process)
 {
     struct loaded_runtime *runtime = rundown->runtime;
 
+    rundown->lists_debug_data = process->detailed && !runtime->debug_data_listed &&
+                                runtime->probed->build->runtime->lists_debug_data;
     /* Any name that it leaves out is withdrawn. */
     if (rundown->confirms)
         rundown->lists_detail =
@@ -50,10 +52,10 @@ static int list_code(const struct rundown *rundown, struct instance *instance,
 
     instance->target = target;
     sink_stamp(sink);
-    if (rundown->lists_names)
+    if (rundown->lists_names || rundown->lists_debug_data)
         r = ops->rundown(instance, sink);
-    if (r == 0 && rundown->lists_detail && ops->rundown_detail)
-        r = ops->rundown_detail(instance, sink);
+    if ((r == 0 || !rundown->lists_names) && rundown->lists_detail && ops->rundown_detail)
+        r = ops->rundown_detail(instance, sink) ?: r;
     instance->target = NULL;
     return target->error ?: r;
 }
@@ -162,8 +164,10 @@ static void conclude_detail(const struct rundown *rundown, struct process *proce
         return;
     }
     if (runtime->detail_failures == QUICK_TRIES)
-        process_log(process, "its interpreted or precompiled methods cannot be listed: %s",
-                    strerror(-rundown->result));
+        process_log(
+            process,
+            "its debug data, or its interpreted or precompiled methods, cannot be listed: %s",
+            strerror(-rundown->result));
     runtime->detail_since = runtime->detail_asked <= rundown->began
                                 ? NEVER
                                 : MAX(runtime->detail_since, rundown->began);
@@ -178,6 +182,7 @@ void rundown_conclude(struct rundown *rundown, struct process *process, const re
         if (rundown->others_failed)
             loaded_runtime_ask_rundown(*other, rundown->since);
     free(rundown->others.items);
+    runtime->debug_data_listed |= rundown->lists_debug_data && r == 0;
     if (!rundown->lists_names) {
         conclude_detail(rundown, process);
         return;

@@ -17,6 +17,7 @@ struct rundown {
     uint64_t since;                 /* when its cause happened */
     bool confirms;
     bool lists_names, lists_detail;
+    bool lists_debug_data; /* of the code whose events came while nobody profiled */
     /* Names do not tell which copy of a runtime they are from, so to confirm it lists them all. */
     VECTOR(struct loaded_runtime *) others;
     uint64_t began;

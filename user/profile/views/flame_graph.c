@@ -72,7 +72,7 @@ static void survey(struct drawing *drawing, struct node *parent, size_t depth)
     }
 }
 
-/* A hue for each runtime, and a shade of it for each tier. */
+/* A hue for each runtime, a shade of it for each tier, and a pale one for what is inlined. */
 static void put_colour(const struct drawing *drawing, const struct node *node)
 {
     static const int hues[] = {125, 205, 280, 50, 330, 170};
@@ -91,6 +91,10 @@ static void put_colour(const struct drawing *drawing, const struct node *node)
             index += !text_equal(runtime->name, RUNTIME_KERNEL) &&
                      !text_equal(runtime->name, RUNTIME_NATIVE);
             continue;
+        }
+        if (text_equal(node->tier, TIER_INLINED)) {
+            fprintf(drawing->out, "hsl(%d,45%%,92%%)", hues[index % ARRAY_SIZE(hues)]);
+            return;
         }
         NODE_FOREACH (tier, runtime)
             shade += strcmp(tier->name, node->tier) < 0;
@@ -142,7 +146,7 @@ static void put_box(const char *element, double x, size_t y, double width, FILE 
 static void draw_frame(const struct drawing *drawing, const struct node *node, double x, size_t y)
 {
     double width = width_of(drawing, node), change = summary_change(drawing->summary, node->total);
-    size_t start = label_start(node->name);
+    size_t start = label_start(node_title(node));
     FILE *out = drawing->out;
 
     put_box("rect class='f'", x, y, width, out);
@@ -152,7 +156,7 @@ static void draw_frame(const struct drawing *drawing, const struct node *node, d
     else
         put_colour(drawing, node);
     fputs("'><title>", out);
-    put_text(node->name, out);
+    put_text(node_title(node), out);
     fputc('\n', out);
     put_text(node->runtime, out);
     fputc(' ', out);
@@ -165,7 +169,7 @@ static void draw_frame(const struct drawing *drawing, const struct node *node, d
         return;
     put_box("svg class='l'", x, y, width, out);
     fputs(">" LABEL_TEXT, out);
-    put_text(node->name + start, out);
+    put_text(node_title(node) + start, out);
     fputs("</text></svg>\n", out);
 }
 

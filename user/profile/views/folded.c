@@ -9,7 +9,7 @@ static void fold(const struct summary *summary, const struct node *parent, struc
     NODE_FOREACH (node, parent) {
         line->size = before;
         buffer_add_text(line, before ? ";" : "");
-        for (const char *at = node->name; *at; at++)
+        for (const char *at = node_title(node); *at; at++)
             buffer_add(line, *at == ';' ? ":" : at, 1);
         if (node->own[SIDE_NOW].samples || node->own[SIDE_BEFORE].samples) {
             fwrite(line->data, 1, line->size, out);

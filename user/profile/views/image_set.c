@@ -9,6 +9,8 @@
 #include "base/text.h"
 #include "profile/symbolizer.h"
 #include "runtimes/runtime.h"
+#include "runtimes/sources.h"
+#include "symbols/symbol_detail.h"
 
 #define UNKNOWN_TARGET "[unknown]"
 
@@ -84,7 +86,8 @@ static struct image *add_image(struct image_set *set, const struct process_histo
     return image;
 }
 
-static uint64_t find_or_add_place(struct image *image, const struct range *range)
+/* Code that has no sample needs no debug data. */
+static uint64_t find_or_add_place(struct image *image, const struct range *range, bool sampled)
 {
     struct slot fresh = {.offset = image->end}, *slot;
 
@@ -92,12 +95,18 @@ static uint64_t find_or_add_place(struct image *image, const struct range *range
     fresh.key.size = range->size;
     HASH_FIND(hh, image->slots, &fresh.key, sizeof(fresh.key), slot);
     if (!slot) {
+        const struct symbol *symbol = range->symbol;
         struct record place = range_as_record(range);
 
         slot = memcpy(xmalloc(sizeof(fresh)), &fresh, sizeof(fresh));
         HASH_ADD(hh, image->slots, key, sizeof(slot->key), slot);
         place.start = slot->offset;
+        place.symbol = sampled || !symbol_has_debug_data(symbol)
+                           ? symbol_ref(place.symbol)
+                           : symbol_new(&(struct symbol_parts){symbol->class, symbol->name,
+                                                               .name_length = symbol->name_length});
         table_apply(&image->places, &place);
+        symbol_unref(place.symbol);
         image->end += roundup((uint64_t)range->size, IMAGE_ALIGNMENT);
     }
     return slot->offset;
@@ -109,7 +118,7 @@ const struct image *image_set_place(struct image_set *set, const struct process_
     struct image *image = find_image(set, history) ?: add_image(set, history);
     uint64_t end = image->end;
 
-    *ret_offset = find_or_add_place(image, range);
+    *ret_offset = find_or_add_place(image, range, true);
     if (*ret_offset == end)
         VECTOR_PUSH(&set->code, (struct code_request){history, *range, end});
     return image;
@@ -143,9 +152,9 @@ static void point_to_targets(struct filling *filling, struct image *image,
     VECTOR_FOREACH (reference, &references) {
         const struct range *target = find_target(request->history, reference->target, time);
         uint64_t place =
-            target
-                ? find_or_add_place(image, target) + (reference->target - target->start)
-                : find_or_add_place(image, &(struct range){.symbol = filling->unknown, .size = 1});
+            target ? find_or_add_place(image, target, false) + (reference->target - target->start)
+                   : find_or_add_place(
+                         image, &(struct range){.symbol = filling->unknown, .size = 1}, false);
 
         arch_move_reference(code, reference, place - request->place + code->address);
     }
@@ -206,7 +215,7 @@ int image_set_write(struct image_set *set, int directory, const char *state_dire
         AUTO_FREE char *relative = xprintf("../../../%s", image->name);
 
         filling.error = open_image(&filling, image)
-                            ?: image_write(image->fd, &image->places, &image->id, split)
+                            ?: image_write(image->fd, &image->places, &image->id, split, sources_decode)
                             ?: link_id(directory, image, relative);
     }
     open_image(&filling, NULL);

@@ -28,8 +28,8 @@ static int add(struct sample_view *view, const struct sample *sample)
             row = item;
     row = row ?: VECTOR_PUSH(&tally->runtimes, (struct runtime_tally){runtime});
     row->samples++;
-    row->named += symbol != NULL;
-    row->inferred += symbol && leaf->code.time > sample->time;
+    row->named += symbol && !leaf->hides_method;
+    row->inferred += symbol && !leaf->hides_method && leaf->code.time > sample->time;
     return 0;
 }
 

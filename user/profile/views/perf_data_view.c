@@ -139,12 +139,12 @@ static void lay_address(struct perf_data_view *view, struct overlay *overlay,
 }
 
 /*
- * perf knows only addresses. An interpreted method has no code, so it is given the address by which
- * its runtime knows it, where nothing else is executable.
+ * perf knows only addresses. An interpreted method has no code, so it is given that of its bytecode
+ * or the one by which its runtime knows it, where nothing else is executable.
  */
 static uint64_t address_for_perf(const struct frame *frame)
 {
-    return frame->kind == FRAME_INTERPRETED ? frame->code.start : frame->address;
+    return frame->kind == FRAME_INTERPRETED ? frame->code.start + frame->offset : frame->address;
 }
 
 /* The sample's record with the user's part of its chain made anew, and without its stack. */

@@ -17,6 +17,7 @@ void node_free(struct node *node)
     HASH_ITER (hh, node->children, child, next) {
         HASH_DEL(node->children, child);
         node_free(child);
+        free(child->title);
         free(child);
     }
 }

@@ -20,6 +20,7 @@ struct amount {
 /* Zero is an empty root. */
 struct node {
     const char *name, *runtime, *tier; /* together its key; "" where there is none */
+    char *title;                       /* what people are shown in place of the name, or NULL */
     struct amount own[SIDES];          /* of the samples that end here */
     struct amount total[SIDES];        /* of those that end here or further in */
     uint64_t last_sample;              /* so that recursion counts once */
@@ -37,6 +38,11 @@ struct node *node_child(struct node *parent, const char *name, const char *runti
 
 #define NODE_FOREACH(child, parent) \
     for (struct node *child = (parent)->children; child; child = child->hh.next)
+
+static inline const char *node_title(const struct node *node)
+{
+    return node->title ?: node->name;
+}
 
 static inline void amount_add(struct amount *amount, uint64_t weight)
 {

@@ -7,6 +7,7 @@
 void summary_free(struct summary *summary)
 {
     node_free(&summary->stacks);
+    node_free(&summary->caveats);
     for (int i = 0; i < RANKINGS; i++)
         node_free(&summary->rankings[i]);
 }
@@ -49,6 +50,8 @@ static void rank_details(struct summary_view *view, const struct frame *leaf)
 
         rank(view, RANKING_LINES, name, leaf->runtime);
     }
+    if (leaf->caveat)
+        end_in(view, node_child(&view->summary->caveats, leaf->caveat, leaf->runtime, ""));
     if (span_find(symbol, DETAIL_PARTS, leaf->offset, &part))
         rank(view, RANKING_MICRO_OPS, part.text, leaf->runtime);
     if (symbol->class->kind != KIND_TRACE)
@@ -61,6 +64,11 @@ static void rank_details(struct summary_view *view, const struct frame *leaf)
     rank(view, RANKING_TRACES, symbol->name, leaf->runtime);
     if (parent && !json_is_null(parent))
         rank(view, RANKING_SIDE_EXITS, symbol->name, leaf->runtime);
+}
+
+static const char *tier_of(const struct frame *frame)
+{
+    return frame->kind == FRAME_INLINED ? TIER_INLINED : frame->tier;
 }
 
 static void rank_leaf(struct summary_view *view, const struct frame *leaf, struct node *function)
@@ -79,18 +87,23 @@ static void rank_leaf(struct summary_view *view, const struct frame *leaf, struc
         end_in(view, node_child(runtime, leaf->tier, leaf->runtime, leaf->tier));
     end_in(view,
            node_child(function, leaf->kind == FRAME_STUB ? leaf->function : leaf->code.symbol->name,
-                      leaf->runtime, leaf->tier));
+                      leaf->runtime, tier_of(leaf)));
     rank_details(view, leaf);
 }
 
 static struct node *descend(struct summary_view *view, struct node *node, const struct frame *frame)
 {
-    struct node *child = node_child(pass(view, node), frame->function, frame->runtime, frame->tier);
+    struct node *child =
+        node_child(pass(view, node), frame->function, frame->runtime, tier_of(frame));
 
     child->function = child->function
                           ?: node_child(&view->summary->rankings[RANKING_FUNCTIONS],
                                         frame->function, frame->runtime, "");
     pass(view, child->function);
+    if (frame->title) {
+        child->title = child->title ?: xstrdup(frame->title);
+        child->function->title = child->function->title ?: xstrdup(frame->title);
+    }
     return child;
 }
 

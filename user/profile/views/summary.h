@@ -6,6 +6,9 @@
 #include "profile/sample.h"
 #include "profile/views/sample_tree.h"
 
+/* What stands for the tier of an inlined function, in stacks and among its versions. */
+#define TIER_INLINED "inlined"
+
 enum ranking {
     RANKING_RUNTIMES,  /* each with its tiers */
     RANKING_FUNCTIONS, /* each with its versions */
@@ -21,6 +24,7 @@ struct summary {
     struct node stacks; /* by command, and then from the root to the leaf */
     struct node rankings[RANKINGS];
     struct amount all[SIDES], jit[SIDES];
+    struct node caveats; /* of the leaves */
     bool has_before;
 };
 

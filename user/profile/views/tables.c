@@ -16,7 +16,7 @@ static const struct {
 } rankings[RANKINGS] = {
     [RANKING_RUNTIMES] = {"Runtimes and tiers", "runtimes", "tiers"},
     [RANKING_FUNCTIONS] = {"Functions and their versions", "functions", "versions"},
-    [RANKING_LINES] = {"Source lines in JIT code", "lines"},
+    [RANKING_LINES] = {"Source lines", "lines"},
     [RANKING_TRACES] = {"Executors", "executors"},
     [RANKING_SIDE_EXITS] = {"Side exits", "side_exits"},
     [RANKING_MICRO_OPS] = {"Micro-ops", "micro_ops"},
@@ -75,15 +75,16 @@ static void print_ranking(struct summary *summary, enum ranking ranking, size_t 
             top_rows(summary, row, ranking == RANKING_RUNTIMES ? SIZE_MAX : limit);
 
         print_shares(summary, row, total, out);
-        fprintf(out, "  %s", row->name);
+        fprintf(out, "  %s", node_title(row));
         if (ranking == RANKING_FUNCTIONS && parts.count == 1 && parts.items[0]->tier[0]) {
             fprintf(out, "  (%s)", parts.items[0]->tier);
             parts.count = 0;
         }
         fputc('\n', out);
         VECTOR_FOREACH (part, &parts) {
-            bool same_name =
-                text_equal((*part)->name, row->name) || text_equal((*part)->name, (*part)->tier);
+            bool same_name = (row->title && !text_equal((*part)->tier, TIER_INLINED)) ||
+                             text_equal((*part)->name, row->name) ||
+                             text_equal((*part)->name, (*part)->tier);
 
             if (same_name && !(*part)->tier[0])
                 continue;
@@ -108,6 +109,10 @@ void tables_print_text(struct summary *summary, size_t limit, FILE *out)
                 summary->jit[SIDE_NOW].samples, summary->all[SIDE_NOW].samples);
     else
         fprintf(out, "No JIT code ran (%lu samples).\n", summary->all[SIDE_NOW].samples);
+    NODE_FOREACH (caveat, &summary->caveats)
+        if (caveat->own[SIDE_NOW].samples)
+            fprintf(out, "For %.1f%% of the time, %s.\n",
+                    PERCENT * summary_share(summary, caveat->own, SIDE_NOW), caveat->name);
     for (enum ranking ranking = 0; ranking < RANKINGS; ranking++)
         print_ranking(summary, ranking, limit, out);
 }
@@ -151,8 +156,10 @@ static json_t *describe_ranking(struct summary *summary, enum ranking ranking, s
             json_array_append_new(children, child);
         }
         if (ranking == RANKING_FUNCTIONS)
-            json_object_set_new(object, "total_share",
-                                json_real(summary_share(summary, (*row)->total, SIDE_NOW)));
+            json_object_update_new(object,
+                                   json_pack("{sf ss}", "total_share",
+                                             summary_share(summary, (*row)->total, SIDE_NOW),
+                                             "title", node_title(*row)));
         if (rankings[ranking].children_key)
             json_object_set(object, rankings[ranking].children_key, children);
         json_array_append_new(list, object);
@@ -173,6 +180,9 @@ void tables_print_json(struct summary *summary, size_t limit, FILE *out)
         json_object_set_new(
             object, rankings[ranking].key,
             describe_ranking(summary, ranking, ranking == RANKING_RUNTIMES ? SIZE_MAX : limit));
+    json_object_set_new(object, "caveats", json_array());
+    NODE_FOREACH (caveat, &summary->caveats)
+        json_array_append_new(json_object_get(object, "caveats"), describe_row(summary, caveat));
     json_dumpf(object, out, JSON_INDENT(2) | JSON_REAL_PRECISION(JSON_DIGITS));
     fputc('\n', out);
 }
