@@ -15,6 +15,7 @@ SAMPLING = ("-e", "cpu-clock", "-F", "1999")
 NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run of perf
 
 Frame = namedtuple("Frame", "address name file offset", defaults=[None])
+SourceFrame = namedtuple("SourceFrame", "name line")
 Leaf = namedtuple("Leaf", "pid time address name file")
 
 
@@ -65,6 +66,7 @@ def stacks(path, *options, kernel=False, **run_options):
         "-i",
         path,
         "--max-stack=4096",
+        "--no-inline",
         "-F",
         "pid,ip,sym,symoff,dso",
         *([] if kernel else [NO_KERNEL]),
@@ -79,6 +81,16 @@ def stacks(path, *options, kernel=False, **run_options):
         [Frame(int(a, 16), n, f, int(o or "0", 16)) for a, n, o, f in frames]
         for frames in samples
         if frames
+    ]
+
+
+def source_stacks(path):
+    """The same with inlined functions, and with FILE:LINE where perf finds one."""
+    options = ("--max-stack=4096", "--inline", "-F", "pid,ip,sym,srcline", NO_KERNEL)
+    text = run(PERF, "script", "-i", path, *options).stdout
+    frame = re.compile(r"^\s+[0-9a-f]+ (.*)\n  (?:(\S+:[1-9]\d*)\b)?.*$", re.MULTILINE)
+    return [
+        [SourceFrame(*found) for found in frame.findall(sample)] for sample in text.split("\n\n")
     ]
 
 
@@ -136,6 +148,7 @@ def report(path, *options, key="sym", **run_options):
         "-g",
         "none",
         "-q",
+        "--no-inline",
         NO_KERNEL,
     )
     text = run(*command, "-F", f"sample,{key}", "-s", key, *options, **run_options).stdout

@@ -58,6 +58,12 @@ void buffer_add_difference(struct buffer *buffer, uint64_t value, uint64_t base)
     buffer_add_varint(buffer, difference << 1 ^ -(difference >> 63));
 }
 
+void buffer_add_block(struct buffer *buffer, const void *data, size_t size)
+{
+    buffer_add_varint(buffer, size);
+    buffer_add(buffer, data, size);
+}
+
 const void *cursor_take(struct cursor *cursor, size_t size)
 {
     const char *taken = cursor->data;

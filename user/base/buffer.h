@@ -20,6 +20,8 @@ void buffer_add_utf8(struct buffer *buffer, uint32_t code);    /* a code point *
 void buffer_add_varint(struct buffer *buffer, uint64_t value); /* unsigned LEB128 */
 /* A varint of `value - base`, with the sign in its lowest bit. */
 void buffer_add_difference(struct buffer *buffer, uint64_t value, uint64_t base);
+/* A varint of the size, and the bytes. */
+void buffer_add_block(struct buffer *buffer, const void *data, size_t size);
 
 #define BUFFER_ADD(buffer, object) buffer_add(buffer, &(object), sizeof(object))
 

@@ -5,8 +5,7 @@ void symbol_detail_add(struct buffer *details, enum detail_type type, const void
     if (size == 0)
         return;
     buffer_add_varint(details, type);
-    buffer_add_varint(details, size);
-    buffer_add(details, data, size);
+    buffer_add_block(details, data, size);
 }
 
 void symbol_detail_add_spans(struct buffer *details, enum detail_type type, const span_list *spans)

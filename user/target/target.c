@@ -82,6 +82,12 @@ void target_cache(struct target *target, bool on)
     target_refresh(target);
 }
 
+void target_forget(struct target *target, uint64_t address, size_t size)
+{
+    for (size_t i = 0; target->cache && i < MIN(size / CACHE_LINE_SIZE + 2, CACHE_LINES); i++)
+        target->cache->tags[(address / CACHE_LINE_SIZE + i) % CACHE_LINES].generation = 0;
+}
+
 int target_read_afresh(struct target *target, uint64_t address, void *ret, size_t size)
 {
     int r = target_open(target);

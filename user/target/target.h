@@ -48,6 +48,9 @@ static inline void target_refresh(struct target *target)
     target->cache_generation++;
 }
 
+/* The same for a small range alone. */
+void target_forget(struct target *target, uint64_t address, size_t size);
+
 /* All of it or nothing: -EFAULT, or target->error. */
 int target_read(struct target *target, uint64_t address, void *ret, size_t size);
 /* The same, past the cache: for checking that something has not changed. */

@@ -21,6 +21,23 @@ enum hotspot_site {
     HOTSPOT_FIRST_RUN_JDK_11,        /* the same, in argument 0 */
     HOTSPOT_PROFILED, /* argument 0 is a handle of one that gets a profile, which does for counters
                        */
+    HOTSPOT_CLASS_BEGUN, /* argument 0 is a class that is about to be initialized */
+};
+
+/* What only the daemon needs, to copy debug data. A field that a release lacks is 0. */
+struct hotspot_debug_layout {
+    __u8 is_known, skips_zero;
+    __u8 class_has_file; /* and not its constant pool */
+    __u32 _source_file_name_index, ImmutableOopMapSet_count;
+    struct {
+        __u32 _constMethod_size, _flags, _code_size, size;
+    } ConstMethod;
+    struct {
+        __u32 _compile_id, _oop_maps, _scopes_pcs_offset, _metadata_offset;
+        __u32 _scopes_data_begin, _dependencies_offset;
+        __u32 _immutable_data, _immutable_data_size, _scopes_data_offset;
+        __u32 _mutable_data, _relocation_size;
+    } nmethod;
 };
 
 /* Offsets under the JVM's own names, all taken from its VMStructs table. */
@@ -70,7 +87,8 @@ struct hotspot_layout {
         __u32 _length, _used, size;
     } HeapBlock;
     __u64 CodeCache_heaps, ClassLoaderDataGraph_head; /* link-time addresses */
-    __u64 StubCodeDesc_list; /* from the symbol table; 0 if that lacks it */
+    __u64 StubCodeDesc_list, UseCompiler; /* from the symbol table; 0 if that lacks them */
+    struct hotspot_debug_layout debug;
 };
 
 enum hotspot_text {
@@ -211,6 +229,16 @@ DECODER void hotspot_read_interpreted(struct target *target, const struct hotspo
     blob->method = blob->code_begin = method;
     blob->code_end = method + 1;
     blob->named = hotspot_read_method(target, layout, blob) == 0;
+}
+
+/* Without compilers, as under -Xint, no method gets counters, and so all may have run. */
+DECODER bool hotspot_only_interprets(struct target *target, const struct hotspot_layout *layout,
+                                     __u64 bias)
+{
+    __u8 compiles;
+
+    return layout->UseCompiler && PEEK(target, bias + layout->UseCompiler, compiles) == 0 &&
+           !compiles;
 }
 
 /* Whether a Method's pointer at this offset is set. */

@@ -13,6 +13,12 @@ static __always_inline void on_hit(struct hit *hit)
         ask_for_rundown(hit);
         return;
     }
+    if (site == HOTSPOT_CLASS_BEGUN) {
+        *(__u64 *)hit->payload = address;
+        if (hotspot_only_interprets(NULL, hit->layout, hit->event->bias))
+            emit(hit, sizeof(address), ~0ULL, 0);
+        return;
+    }
     if (site == HOTSPOT_PROFILED) {
         const struct hotspot_layout *layout = hit->layout;
 

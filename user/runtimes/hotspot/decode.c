@@ -16,7 +16,7 @@ static void load_late(struct instance *instance, const struct hotspot_blob *seen
         hotspot_read_names(instance->target, layout, blob);
     if (blob->named && blob->method == seen->method && blob->code_begin == seen->code_begin &&
         blob->code_end == seen->code_end)
-        hotspot_load(blob, NULL, sink);
+        hotspot_load(instance, blob, NULL, sink);
     else
         sink_skip(sink, seen->code_begin, seen->code_end - seen->code_begin);
 }
@@ -25,12 +25,17 @@ void hotspot_decode(struct instance *instance, const struct event *event, struct
 {
     const struct hotspot_blob *blob = (const void *)event->payload;
 
-    if (event->size < offsetof(struct hotspot_blob, text) || event->size != hotspot_blob_size(blob))
+    target_cache(instance->target, sink_takes_debug_data(sink));
+    if (event->site == HOTSPOT_CLASS_BEGUN && event->size == sizeof(uint64_t))
+        hotspot_load_class(instance, *(const uint64_t *)event->payload, sink);
+    else if (event->size < offsetof(struct hotspot_blob, text) ||
+             event->size != hotspot_blob_size(blob))
         sink_skip(sink, 0, 0);
     else if (event->site == HOTSPOT_FREED)
         sink_unload(sink, blob->code_begin, blob->code_end - blob->code_begin);
     else if (blob->named)
-        hotspot_load(blob, NULL, sink);
+        hotspot_load(instance, blob, NULL, sink);
     else
         load_late(instance, blob, sink);
+    target_cache(instance->target, false);
 }

@@ -22,6 +22,21 @@ struct hotspot_stubs {
     VECTOR(struct hotspot_stub) list; /* by address */
 };
 
+/* The DETAIL_FRAME of an interpreted method. */
+struct hotspot_bytecode {
+    uint64_t start, size;
+};
+
+/* symbolize.c: zero if it is not known. */
+struct hotspot_bytecode hotspot_bytecode_of(const struct symbol *method);
+
+/* debug_data.c: appends the details of a method, or nothing if they cannot be read. */
+void hotspot_copy_debug_data(const struct instance *instance, const struct hotspot_blob *blob,
+                             struct buffer *details);
+
+/* rundown_interpreted.c: adds the records of all methods of a class. */
+void hotspot_load_class(struct instance *instance, uint64_t class, struct sink *sink);
+
 /* stubs.c */
 void hotspot_read_stubs(struct instance *instance, struct hotspot_stubs *stubs);
 /* Appends the detail for those that lie in a blob. */
@@ -35,8 +50,8 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
 int hotspot_spell(const struct hotspot_blob *blob, struct buffer *name);
 
 /* load.c: adds the record of a blob whose names have been read. `stubs` may be NULL. */
-void hotspot_load(const struct hotspot_blob *blob, const struct hotspot_stubs *stubs,
-                  struct sink *sink);
+void hotspot_load(const struct instance *instance, const struct hotspot_blob *blob,
+                  const struct hotspot_stubs *stubs, struct sink *sink);
 bool hotspot_is_placeholder(const struct symbol *stub);
 
 /* The functions of `struct runtime`, each in the file of its name. */
@@ -44,6 +59,7 @@ int hotspot_inspect(struct elf_file *file, struct build *build);
 void hotspot_decode(struct instance *instance, const struct event *event, struct sink *sink);
 int hotspot_rundown(struct instance *instance, struct sink *sink);
 int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
+void hotspot_symbolize(struct expansion *expansion);
 /* These are in the file that is named for the architecture. */
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range);
 bool hotspot_keeps_frame_pointer(const struct range *range, bool interrupted);

@@ -23,6 +23,8 @@ static const struct hook {
      false},
     {"_ZN6Method27build_profiling_method_dataERK12methodHandleP10JavaThread", HOTSPOT_PROFILED,
      false},
+    {"_ZN13InstanceKlass15initialize_implEP6Thread", HOTSPOT_CLASS_BEGUN, false},
+    {"_ZN13InstanceKlass15initialize_implEP10JavaThread", HOTSPOT_CLASS_BEGUN, false},
 };
 
 static int probe(struct build *build, struct elf_file *file, const struct elf_symbol *function,
@@ -54,5 +56,7 @@ int hotspot_inspect(struct elf_file *file, struct build *build)
     r = r ?: hotspot_read_layout(file, layout, &build->refusal);
     if (r == 0 && elf_file_symbol(file, "_ZN12StubCodeDesc5_listE", &table) == 0)
         layout->StubCodeDesc_list = table.address;
+    if (r == 0 && elf_file_symbol(file, "UseCompiler", &table) == 0)
+        layout->UseCompiler = table.address;
     return r;
 }

@@ -2,10 +2,12 @@
 #include "arch/arch.h"
 #include "base/text.h"
 #include "runtimes/hotspot/hotspot.h"
+#include "runtimes/hotspot/scopes.h"
 
 #define ENTRIES_MAX 8192
 #define NAME_SIZE 48
 #define OFFSET_MAX 4096
+#define FIRST_TO_SKIP_ZERO 20 /* the JDK whose compressed numbers have no zero byte */
 
 /*
  * The JVM publishes the shape of these entries only in variables that it sets as it starts. It is
@@ -161,6 +163,58 @@ static int take(const fact_list *facts, const struct wanted *wanted, struct hots
     return 0;
 }
 
+static __u32 offset_of(const fact_list *facts, const char *type, const char *field)
+{
+    const struct fact *fact = find(facts, type, field);
+
+    return fact && fact->value <= OFFSET_MAX ? fact->value : 0;
+}
+
+#define NMETHOD_FIELD(field) \
+    .field = offset_of(facts, "nmethod", #field) ?: offset_of(facts, "CompiledMethod", #field) ?: offset_of(facts, "CodeBlob", #field)
+
+/* A JVM that does not describe these is still served, without lines. */
+static struct hotspot_debug_layout read_debug_layout(struct elf_file *file, const fact_list *facts)
+{
+    const struct fact *version = find(facts, "Abstract_VM_Version", "_vm_major_version");
+    const struct fact *count = find(facts, "ImmutableOopMapSet", "_count");
+    __u32 in_class = offset_of(facts, "InstanceKlass", "_source_file_name_index");
+    int32_t major = 0;
+
+    if (version && elf_file_read(file, version->value, &major, sizeof(major)) < 0)
+        major = 0; /* early builds of 11 set it as they start */
+
+    struct hotspot_debug_layout debug = {
+        .skips_zero = major >= FIRST_TO_SKIP_ZERO,
+        .class_has_file = in_class != 0,
+        ._source_file_name_index =
+            in_class ?: offset_of(facts, "ConstantPool", "_source_file_name_index"),
+        .ImmutableOopMapSet_count = offset_of(facts, "ImmutableOopMapSet", "_count"),
+        .ConstMethod = {offset_of(facts, "ConstMethod", "_constMethod_size"),
+                        offset_of(facts, "ConstMethod", "_flags")
+                            ?: offset_of(facts, "ConstMethod", "_flags._flags"),
+                        offset_of(facts, "ConstMethod", "_code_size"),
+                        offset_of(facts, "ConstMethod", "")},
+        .nmethod = {NMETHOD_FIELD(_compile_id), NMETHOD_FIELD(_oop_maps),
+                    NMETHOD_FIELD(_scopes_pcs_offset), NMETHOD_FIELD(_metadata_offset),
+                    NMETHOD_FIELD(_scopes_data_begin), NMETHOD_FIELD(_dependencies_offset),
+                    NMETHOD_FIELD(_immutable_data), NMETHOD_FIELD(_immutable_data_size),
+                    NMETHOD_FIELD(_scopes_data_offset), NMETHOD_FIELD(_mutable_data),
+                    NMETHOD_FIELD(_relocation_size)},
+    };
+    const __auto_type code = &debug.nmethod;
+
+    debug.is_known =
+        version && count && offset_of(facts, "PcDesc", "") == sizeof(struct PcDesc) &&
+        debug._source_file_name_index && debug.ConstMethod._constMethod_size &&
+        debug.ConstMethod._flags && debug.ConstMethod._code_size && debug.ConstMethod.size &&
+        code->_compile_id && code->_oop_maps && code->_scopes_pcs_offset &&
+        (code->_immutable_data ? code->_immutable_data_size && code->_scopes_data_offset
+                               : code->_scopes_data_begin && code->_dependencies_offset) &&
+        (code->_mutable_data ? code->_relocation_size : code->_metadata_offset);
+    return debug;
+}
+
 int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struct reason *refusal)
 {
     AUTO_VECTOR fact_list facts = {};
@@ -224,6 +278,7 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
         return r;
     layout.CodeCache_heaps = heaps->value;
     layout.ClassLoaderDataGraph_head = loaders->value;
+    layout.debug = read_debug_layout(file, &facts);
     *ret = layout;
     return 0;
 }

@@ -19,8 +19,8 @@ static const struct code_class method_classes[LEVELS][2] = {
     {FUNCTION("c2"), FUNCTION("c2-osr")},
 };
 
-void hotspot_load(const struct hotspot_blob *blob, const struct hotspot_stubs *stubs,
-                  struct sink *sink)
+void hotspot_load(const struct instance *instance, const struct hotspot_blob *blob,
+                  const struct hotspot_stubs *stubs, struct sink *sink)
 {
     uint64_t size = blob->code_end - blob->code_begin;
     AUTO_BUFFER struct buffer name = {}, details = {};
@@ -42,11 +42,13 @@ void hotspot_load(const struct hotspot_blob *blob, const struct hotspot_stubs *s
                           : &interpreted_class;
         parts.name = name.data;
         parts.name_length = name.size;
+        if (sink_takes_debug_data(sink))
+            hotspot_copy_debug_data(instance, blob, &details);
     } else if (stubs) {
         hotspot_describe_stubs(stubs, blob, &details);
-        parts.details = details.data;
-        parts.details_size = details.size;
     }
+    parts.details = details.data;
+    parts.details_size = details.size;
     if (size)
         sink_load(sink, blob->code_begin, size, &parts);
 }

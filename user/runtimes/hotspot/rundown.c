@@ -14,6 +14,7 @@
 #define SEGMENTS_AT_ONCE 4096UL
 
 struct walk {
+    const struct instance *instance;
     struct target *target;
     const struct hotspot_layout *layout;
     struct sink *sink;
@@ -41,7 +42,7 @@ static void visit_block(struct walk *walk, uint64_t block)
         return;
     hotspot_read_names(walk->target, walk->layout, &walk->blob);
     if (walk->blob.named)
-        hotspot_load(&walk->blob, &walk->stubs, walk->sink);
+        hotspot_load(walk->instance, &walk->blob, &walk->stubs, walk->sink);
 }
 
 static int walk_heap(struct walk *walk, uint64_t heap)
@@ -86,6 +87,7 @@ int hotspot_rundown(struct instance *instance, struct sink *sink)
     uint32_t count;
     int r = 0;
 
+    walk->instance = instance;
     walk->target = target;
     walk->layout = layout;
     walk->sink = sink;

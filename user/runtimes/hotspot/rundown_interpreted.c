@@ -1,4 +1,4 @@
-/* Lists the methods that have run in the interpreter: those that have counters or a profile. */
+/* Lists the methods that may have run in the interpreter. */
 #include "runtimes/hotspot/hotspot.h"
 
 #define LOADERS_MAX MIB
@@ -6,9 +6,11 @@
 #define METHODS_MAX 65535 /* of one class, as the class file format has it */
 
 struct walk {
+    const struct instance *instance;
     struct target *target;
     const struct hotspot_layout *layout;
     struct sink *sink;
+    bool lists_all; /* and not only those that have counters or a profile */
     struct hotspot_blob blob;
     uint64_t methods[METHODS_MAX];
 };
@@ -28,26 +30,43 @@ static void visit_class(struct walk *walk, uint64_t class)
         target_read(target, array + layout->Array._data, walk->methods, count * sizeof(uint64_t)))
         return;
     for (uint32_t i = 0; i < count && !sink_is_full(walk->sink); i++) {
-        if (!hotspot_method_has(target, walk->methods[i], layout->Method._method_counters) &&
+        if (!walk->lists_all &&
+            !hotspot_method_has(target, walk->methods[i], layout->Method._method_counters) &&
             !hotspot_method_has(target, walk->methods[i], layout->Method._method_data))
             continue;
         hotspot_read_interpreted(target, layout, walk->methods[i], &walk->blob);
         if (walk->blob.named)
-            hotspot_load(&walk->blob, NULL, walk->sink);
+            hotspot_load(walk->instance, &walk->blob, NULL, walk->sink);
     }
+}
+
+static struct walk *walk_new(const struct instance *instance, struct sink *sink)
+{
+    struct walk *walk = xmalloc(sizeof(*walk));
+
+    walk->instance = instance;
+    walk->target = instance->target;
+    walk->layout = (const void *)instance->build->layout;
+    walk->sink = sink;
+    walk->lists_all = hotspot_only_interprets(walk->target, walk->layout, instance->bias);
+    return walk;
+}
+
+void hotspot_load_class(struct instance *instance, uint64_t class, struct sink *sink)
+{
+    AUTO_FREE struct walk *walk = walk_new(instance, sink);
+
+    visit_class(walk, class);
 }
 
 int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
 {
     const struct hotspot_layout *layout = (const void *)instance->build->layout;
-    AUTO_FREE struct walk *walk = NEW(struct walk);
+    AUTO_FREE struct walk *walk = walk_new(instance, sink);
     struct target *target = instance->target;
     uint64_t next_loader = instance->bias + layout->ClassLoaderDataGraph_head, loader, class;
     size_t classes = 0;
 
-    walk->target = target;
-    walk->layout = layout;
-    walk->sink = sink;
     target_cache(target, true);
     for (size_t i = 0; i < LOADERS_MAX && !PEEK(target, next_loader, loader) && loader; i++) {
         for (uint64_t next = loader + layout->ClassLoaderData._klasses;

@@ -2,6 +2,7 @@
 #include "runtimes/hotspot/hotspot.h"
 
 #include "runtimes/hotspot/hotspot.skel.h"
+#include "runtimes/hotspot/scopes.h"
 
 const struct runtime hotspot_runtime = {
     .name = "hotspot",
@@ -10,8 +11,10 @@ const struct runtime hotspot_runtime = {
     .decode = hotspot_decode,
     .rundown = hotspot_rundown,
     .rundown_detail = hotspot_rundown_interpreted,
+    .lists_debug_data = true,
     .unwind = hotspot_unwind,
     .keeps_frame_pointer = hotspot_keeps_frame_pointer,
     .is_placeholder = hotspot_is_placeholder,
-    .symbolize = expansion_add_interpreted,
+    .symbolize = hotspot_symbolize,
+    .decode_debug_data = hotspot_decode_debug_data,
 };

@@ -12,6 +12,7 @@
 
 /* The words of an interpreted frame, counted from rbp. The names are those of frame_x86.hpp. */
 enum {
+    BYTECODE = -8,
     METHOD = -3,
     SENDER_SP = -1,
     LINK,
@@ -19,6 +20,7 @@ enum {
 };
 
 #define REGISTER_SENDER_SP 13 /* where the interpreter expects that */
+#define REGISTER_BYTECODE 13  /* once it has built its frame */
 
 /* The most that lies between a continuation's last frame and its entry: arguments, and that entry.
  */
@@ -127,8 +129,21 @@ static void name_method(struct unwinding *unwinding, uint64_t method)
 {
     const struct range *named = unwinding->find(unwinding, method);
 
-    if (named && named->symbol->class->kind == KIND_INTERPRETED)
-        unwinding->method_key = method;
+    if (!named || named->symbol->class->kind != KIND_INTERPRETED)
+        return;
+
+    struct hotspot_bytecode bytecode = hotspot_bytecode_of(named->symbol);
+    const uint64_t *registers = unwinding->frame.registers;
+    const struct range *callee = unwinding->callee;
+
+    unwinding->method_key = method;
+    /* The register is saved in the frame for a call of Java code, and other callees preserve it. */
+    if (!(callee && (callee->symbol->class->kind == KIND_FUNCTION || is_interpreter(callee))) &&
+        registers[REGISTER_BYTECODE] - bytecode.start < bytecode.size)
+        unwinding->bytecode = registers[REGISTER_BYTECODE];
+    else if (!unwinding->frame.interrupted)
+        stack_read(&unwinding->stack, registers[REGISTER_FP] + BYTECODE * WORD,
+                   &unwinding->bytecode);
 }
 
 /* `words` points to the word at rbp. */
