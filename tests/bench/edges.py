@@ -16,7 +16,8 @@ import perf
 from rig import as_entries, run, symbols
 
 CUT, GAP = "[cut stack]", "[missing frames]"
-SAMPLE, USER_PART = 9, 2**64 - 512
+SAMPLE, MMAP2, USER_PART = 9, 10, 2**64 - 512
+STAND_IN, OUTLINE = 1 << 58, 1 << 57  # the bits of addresses in a chain that has inlined functions
 BEFORE_THE_CHAIN = 0x103CF  # the bits of sample_type that each put a word there
 CALL_LENGTH_MAX, FOLLOWED_MAX = 8, 3000
 # What is entered by a signal, by a changed return address, or from a call that it then retargets.
@@ -34,8 +35,11 @@ Mapping = namedtuple("Mapping", "start end offset file")
 Place = namedtuple("Place", "address start name")
 
 
-def chains(path):
-    """Each call chain's addresses, by its time. perf shows them only as offsets in files."""
+def chains(path, outlines):
+    """Each call chain's addresses, by its time. perf shows them only as offsets in files.
+
+    `outlines` gets the start of each code that has an outline, by where perf takes that to be.
+    """
     data = Path(path).read_bytes()
     attributes, _, at, size = struct.unpack_from("<4Q", data, 24)
     (sample_type,) = struct.unpack_from("<Q", data, attributes + 24)
@@ -47,6 +51,10 @@ def chains(path):
             (count,) = struct.unpack_from("<Q", data, at + before)
             chain = struct.unpack_from(f"<{count}Q", data, at + before + 8)
             found[tid, time] = chain[chain.index(USER_PART) + 1 :] if USER_PART in chain else ()
+        elif kind == MMAP2:
+            start, size = struct.unpack_from("<2Q", data, at + 16)
+            if start & OUTLINE:
+                outlines[start - size] = start - OUTLINE
         at += length
     return found
 
@@ -61,11 +69,19 @@ def stacks(path):
     """Each sample's frames in user space, leaf first, under the names that perf shows."""
     options = ("--max-stack=4096", "--ns", "-F", "tid,time,ip,sym,symoff", "--no-inline")
     text = run(perf.PERF, "script", "-i", path, *options, perf.NO_KERNEL).stdout
-    addresses = chains(path)
+    outlines = {}
+    addresses = chains(path, outlines)
     for head, *lines in (sample.splitlines() for sample in text.strip().split("\n\n")):
         tid, time = head.replace(".", "").rstrip(": ").split()
         if chain := addresses[int(tid), int(time)]:
-            yield tuple(itertools.starmap(place, zip(chain, lines[-len(chain) :], strict=True)))
+            frames = itertools.starmap(place, zip(chain, lines[-len(chain) :], strict=True))
+            yield tuple(
+                Place(f.address - OUTLINE, outlines[f.start], f.name)
+                if f.address & -OUTLINE == OUTLINE
+                else f
+                for f in frames
+                if f.address & -OUTLINE != STAND_IN
+            )
 
 
 class MachineCode:

@@ -13,6 +13,7 @@ PERF = run(ROOT / "scripts/find-tool", "perf").stdout.strip()
 os.environ["PERF"] = PERF
 SAMPLING = ("-e", "cpu-clock", "-F", "1999")
 NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run of perf
+INLINED = " (inlined)"
 
 Frame = namedtuple("Frame", "address name file offset", defaults=[None])
 SourceFrame = namedtuple("SourceFrame", "name line")
@@ -59,7 +60,7 @@ def jitsym_recording(*arguments):
 
 
 def stacks(path, *options, kernel=False, **run_options):
-    """Each sample's frames, leaf first, as `perf script` shows them."""
+    """Each sample's frames, leaf first, as `perf script` shows them, but for inlined ones."""
     text = run(
         PERF,
         "script",
@@ -78,17 +79,27 @@ def stacks(path, *options, kernel=False, **run_options):
     )
     samples = (frame.findall(sample) for sample in text.split("\n\n"))
     return [
-        [Frame(int(a, 16), n, f, int(o or "0", 16)) for a, n, o, f in frames]
+        [Frame(int(a, 16), n, f, int(o or "0", 16)) for a, n, o, f in frames if INLINED not in n]
         for frames in samples
         if frames
     ]
 
 
+def only_images(path):
+    """An option that hides native files from perf, which takes minutes to find their lines."""
+    root = path.with_suffix(".root")
+    link = root / f"{path}.images".lstrip("/")
+    if not link.is_symlink():
+        link.parent.mkdir(parents=True)
+        link.symlink_to(f"{path}.images")
+    return f"--symfs={root}"
+
+
 def source_stacks(path):
     """The same with inlined functions, and with FILE:LINE where perf finds one."""
     options = ("--max-stack=4096", "--inline", "-F", "pid,ip,sym,srcline", NO_KERNEL)
-    text = run(PERF, "script", "-i", path, *options).stdout
-    frame = re.compile(r"^\s+[0-9a-f]+ (.*)\n  (?:(\S+:[1-9]\d*)\b)?.*$", re.MULTILINE)
+    text = run(PERF, "script", "-i", path, *options, only_images(path)).stdout
+    frame = re.compile(r"^\t *[0-9a-f]+ (.*?)(?: \(inlined\))?$(?:\n  (\S+:[1-9]\d*)\b)?", re.M)
     return [
         [SourceFrame(*found) for found in frame.findall(sample)] for sample in text.split("\n\n")
     ]

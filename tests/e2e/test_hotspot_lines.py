@@ -21,7 +21,7 @@ FLAGS = (
 )
 HOTTEST_LINE = next(
     f"Traced.java:{number}"
-    for number, text in enumerate((WORKLOADS / "Traced.java").open(), 1)
+    for number, text in enumerate((WORKLOADS / "Traced.java").read_text().splitlines(), 1)
     if "the hottest line" in text
 )
 
@@ -89,7 +89,12 @@ def test_with_the_jvms_flag_a_leaf_has_its_inlined_method_and_line(version, scra
     assert line["name"] == HOTTEST_LINE
     assert line["share"] > 0.7
     assert described["caveats"] == []
-    assert perf.report(scratch / "out", key="srcline").most_common(1)[0][0] == HOTTEST_LINE
+    assert (
+        perf.report(scratch / "out", perf.only_images(scratch / "out"), key="srcline").most_common(
+            1
+        )[0][0]
+        == HOTTEST_LINE
+    )
 
 
 @pytest.mark.parametrize("version", java.VERSIONS)

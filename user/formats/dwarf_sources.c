@@ -118,7 +118,7 @@ static void add_names(struct writer *writer, const struct source_table *table)
 {
     VECTOR_FOREACH (scope, &table->scopes) {
         struct numbered_text *name =
-            scope->caller ? find_or_add(&writer->functions, scope->function ?: "") : NULL;
+            scope->caller ? find_or_add(&writer->functions, scope->function) : NULL;
 
         if (name && !name->number) {
             name->number = writer->info->size;
@@ -155,7 +155,7 @@ static void open_entry(struct writer *writer, const struct source_table *table,
         add_clean(info, scope->function ?: symbol);
         return;
     }
-    BUFFER_ADD(info, find_or_add(&writer->functions, scope->function ?: "")->number);
+    BUFFER_ADD(info, find_or_add(&writer->functions, scope->function)->number);
     buffer_add_varint(info, call->file ? number_of_file(writer, call->file) : 0);
     buffer_add_varint(info, call->line);
 }
@@ -171,7 +171,7 @@ static bool is_same_call(const struct source_table *table, const struct source_s
            (!from_a || (from_a->file == from_b->file && from_a->line == from_b->line));
 }
 
-static void add_code(struct writer *writer, const struct range *code,
+static void add_code(struct writer *writer, const struct symbol *symbol, uint64_t place,
                      const struct source_table *table)
 {
     uint64_t end = 0;
@@ -180,7 +180,7 @@ static void add_code(struct writer *writer, const struct range *code,
     VECTOR_FOREACH (span, &table->spans) {
         const struct source_scope *innermost = source_table_scope(table, span->scope);
         const struct source_scope *chain[SOURCE_DEPTH_MAX];
-        uint64_t start = code->start + span->offset;
+        uint64_t start = place + span->offset;
         size_t kept = 0;
 
         SOURCE_SCOPE_FOREACH (scope, table, innermost)
@@ -190,7 +190,7 @@ static void add_code(struct writer *writer, const struct range *code,
             kept++;
         close_entries(writer, kept, end);
         while (kept <= innermost->depth)
-            open_entry(writer, table, chain[kept++], code->symbol->name, start);
+            open_entry(writer, table, chain[kept++], symbol->name, start);
         if (innermost->file)
             add_line(writer, start, span->size, innermost);
         end = start + span->size;
@@ -257,10 +257,13 @@ void dwarf_sources_encode(const struct table *code, uint64_t end, source_decoder
     BUFFER_ADD(out->info, unit);
     BUFFER_ADD(&writer.line_header, fixed);
     TABLE_FOREACH (range, code) {
-        CLEANUP(source_table_free) struct source_table table;
+        CLEANUP(source_table_free) struct source_table table, outline = {};
 
         decode(range, &table);
-        add_code(&writer, range, &table);
+        if (table.has_inlined)
+            source_table_outline(&table, &outline);
+        add_code(&writer, range->symbol, range->start, &table);
+        add_code(&writer, range->symbol, range_end(range), &outline);
     }
     add_byte(out->info, 0);
     unit.size = out->info->size - sizeof(unit.size);

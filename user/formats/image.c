@@ -58,7 +58,8 @@ static void add_symbol(struct buffer content[SECTIONS], uint64_t start, uint64_t
     buffer_add(&content[SECTION_STRINGS], name, strlen(name) + 1);
 }
 
-static void add_symbols(struct buffer content[SECTIONS], const struct range *place, bool split)
+static void add_symbols(struct buffer content[SECTIONS], const struct range *place, uint64_t end,
+                        bool split)
 {
     struct cursor stubs = symbol_detail_find(place->symbol, DETAIL_STUBS);
     struct cursor parts =
@@ -78,12 +79,12 @@ static void add_symbols(struct buffer content[SECTIONS], const struct range *pla
         add_symbol(content, place->start + part.offset, part.size, stubs.left ? part_name : whole);
         done = part.offset + part.size;
     }
-    add_symbol(content, place->start + done, place->size - done, name);
+    add_symbol(content, place->start + done, end - place->start - done, name);
 }
 
 /* Returns where the code ends. */
 static uint64_t fill(struct buffer content[SECTIONS], const struct table *places,
-                     const struct elf_build_id *id, bool split)
+                     const struct elf_build_id *id, bool split, source_decoder *decode)
 {
     Elf64_Nhdr note = {sizeof(ELF_NOTE_GNU), sizeof(*id), NT_GNU_BUILD_ID};
     uint64_t end = IMAGE_TEXT_START;
@@ -94,8 +95,11 @@ static uint64_t fill(struct buffer content[SECTIONS], const struct table *places
     BUFFER_ADD(&content[SECTION_SYMBOLS], (Elf64_Sym){});
     BUFFER_ADD(&content[SECTION_STRINGS], "");
     TABLE_FOREACH (place, places) {
-        add_symbols(content, place, split);
-        end = range_end(place);
+        CLEANUP(source_table_free) struct source_table sources;
+
+        decode(place, &sources);
+        end = range_end(place) + (sources.has_inlined ? place->size : 0);
+        add_symbols(content, place, end, split);
     }
     for (uint64_t address = 0; batch_encode_table(places, &address, &content[SECTION_RECORDS]);)
         continue;
@@ -134,7 +138,7 @@ int image_write(int fd, const struct table *places, const struct elf_build_id *i
 {
     struct buffer content[SECTIONS] = {};
     Elf64_Shdr sections[SECTIONS];
-    uint64_t text_end = fill(content, places, id, split), at = text_end;
+    uint64_t text_end = fill(content, places, id, split, decode), at = text_end;
     int r = 0;
 
     dwarf_sources_encode(places, text_end, decode,

@@ -1,6 +1,9 @@
 /*
  * An ELF file that stands for one process's JIT code in a profile. Each version of a function has
  * a place of its own, whose address equals its offset in the file.
+ *
+ * Code that has inlined functions is followed by its outline: as many bytes again, empty, under the
+ * same ELF symbol. There each byte has the line of the outermost function, and nothing is inlined.
  */
 #pragma once
 

@@ -226,7 +226,8 @@ void perf_remake_sample(const struct perf_sample *sample, uint64_t ip, const uin
     add_word(out, length);
     buffer_add(out, chain, length * WORD);
     buffer_add(out, after, sample->stack_field - after);
-    add_word(out, 0);
+    if (type & PERF_SAMPLE_STACK_USER)
+        add_word(out, 0);
     buffer_add(out, sample->stack_field_end, end - sample->stack_field_end);
     set_size(out, start);
 }

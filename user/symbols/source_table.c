@@ -20,6 +20,9 @@ uint32_t source_table_add_scope(struct source_table *table, struct source_scope 
         scope.file = NULL;
         scope.line = scope.column = 0;
     }
+    if (scope.caller && !scope.function)
+        scope.function = "[unknown]";
+    table->has_inlined |= scope.function != NULL;
     VECTOR_PUSH(&table->scopes, scope);
     return table->scopes.count;
 }
@@ -50,6 +53,25 @@ const struct source_scope *source_table_find(const struct source_table *table, u
     return i < table->spans.count && table->spans.items[i].offset <= offset
                ? source_table_scope(table, table->spans.items[i].scope)
                : NULL;
+}
+
+void source_table_outline(const struct source_table *table, struct source_table *ret)
+{
+    const struct source_scope *last = NULL;
+
+    *ret = (struct source_table){table->size};
+    VECTOR_FOREACH (span, &table->spans) {
+        const struct source_scope *outermost = source_table_scope(table, span->scope);
+
+        while (outermost->caller)
+            outermost = source_table_scope(table, outermost->caller);
+        if (outermost->function)
+            continue;
+        if (outermost != last)
+            source_table_add_scope(ret, *outermost);
+        source_table_add_span(ret, span->offset, span->offset + span->size, ret->scopes.count);
+        last = outermost;
+    }
 }
 
 /* The spans of details may overlap, so the code is cut into pieces wherever one begins or ends. */

@@ -34,7 +34,8 @@ struct source_table {
     VECTOR(struct source_span) spans;   /* by offset, without overlaps */
     /* A sentence for reports, if the runtime has described only a part of the code. */
     const char *caveat;
-    bool failed; /* the data is damaged or past a limit, and nothing here is to be believed */
+    bool has_inlined; /* some scope is of another function than the symbol's own */
+    bool failed;      /* the data is damaged or past a limit, and nothing here is to be believed */
 };
 
 /* Fills in the table of a range. Free it afterwards. */
@@ -58,6 +59,9 @@ static inline const struct source_scope *source_table_scope(const struct source_
 
 /* The innermost scope of an instruction, or NULL. */
 const struct source_scope *source_table_find(const struct source_table *table, uint32_t offset);
+
+/* Fills an empty table with the lines of the symbol's own function alone. */
+void source_table_outline(const struct source_table *table, struct source_table *ret);
 
 /* From a scope, which may be NULL, to the outermost. */
 #define SOURCE_SCOPE_FOREACH(item, table, innermost)          \

@@ -68,10 +68,12 @@ static bool take_chain(const struct perf_sample *sample, address_list *chain)
 
     chain->count = 0;
     for (size_t i = 0; i < sample->chain_length; i++) {
-        if (sample->chain[i] >= PERF_CONTEXT_MAX)
-            user = sample->chain[i] == PERF_CONTEXT_USER;
-        else if (user)
-            VECTOR_PUSH(chain, sample->chain[i]);
+        uint64_t address = sample->chain[i], marks = address & -OUTLINE_BIT;
+
+        if (address >= PERF_CONTEXT_MAX)
+            user = address == PERF_CONTEXT_USER;
+        else if (user && marks != STAND_IN_BIT)
+            VECTOR_PUSH(chain, marks == OUTLINE_BIT ? address - marks : address);
     }
 
     bool cut = chain->count && chain->items[chain->count - 1] == CUT_ADDRESS;

@@ -10,6 +10,14 @@
  */
 #define CUT_ADDRESS 8192
 
+/*
+ * No process has addresses with these bits. In the chains of an injected recording, the first marks
+ * an inlined function's stand-in (stand_ins.h), and the second the frame that holds it, which is
+ * shown by its code's outline (image.h).
+ */
+#define STAND_IN_BIT (1ULL << 58)
+#define OUTLINE_BIT (1ULL << 57)
+
 /* Addresses of one process at which a record has changed what is mapped. */
 struct mapping_change {
     uint32_t pid; /* 0 if there is no change */

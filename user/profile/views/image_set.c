@@ -42,6 +42,7 @@ void image_set_free(struct image_set *set)
             free(slot);
         }
         HASH_DEL(set->images, image);
+        stand_ins_free(&image->stand_ins);
         table_free(&image->places);
         free(image->name);
         free(image->path);
@@ -86,6 +87,11 @@ static struct image *add_image(struct image_set *set, const struct process_histo
     return image;
 }
 
+static bool may_have_outline(const struct symbol *symbol)
+{
+    return symbol_has_debug_data(symbol) || symbol_detail_find(symbol, DETAIL_INLINES).left;
+}
+
 /* Code that has no sample needs no debug data. */
 static uint64_t find_or_add_place(struct image *image, const struct range *range, bool sampled)
 {
@@ -106,8 +112,9 @@ static uint64_t find_or_add_place(struct image *image, const struct range *range
                            : symbol_new(&(struct symbol_parts){symbol->class, symbol->name,
                                                                .name_length = symbol->name_length});
         table_apply(&image->places, &place);
+        image->end +=
+            roundup((uint64_t)range->size << may_have_outline(place.symbol), IMAGE_ALIGNMENT);
         symbol_unref(place.symbol);
-        image->end += roundup((uint64_t)range->size, IMAGE_ALIGNMENT);
     }
     return slot->offset;
 }
@@ -121,6 +128,16 @@ const struct image *image_set_place(struct image_set *set, const struct process_
     *ret_offset = find_or_add_place(image, range, true);
     if (*ret_offset == end)
         VECTOR_PUSH(&set->code, (struct code_request){history, *range, end});
+    return image;
+}
+
+const struct image *image_set_place_scope(struct image_set *set,
+                                          const struct process_history *history,
+                                          const struct source_scope *scope, uint64_t *ret_offset)
+{
+    struct image *image = find_image(set, history) ?: add_image(set, history);
+
+    *ret_offset = stand_ins_place(&image->stand_ins, scope, &image->end);
     return image;
 }
 
@@ -214,6 +231,7 @@ int image_set_write(struct image_set *set, int directory, const char *state_dire
     for (struct image *image = set->images; image && !filling.error; image = image->hh.next) {
         AUTO_FREE char *relative = xprintf("../../../%s", image->name);
 
+        stand_ins_add_places(&image->stand_ins, &image->places);
         filling.error = open_image(&filling, image)
                             ?: image_write(image->fd, &image->places, &image->id, split, sources_decode)
                             ?: link_id(directory, image, relative);

@@ -6,6 +6,7 @@
 
 #include "formats/image.h"
 #include "journal/history_code.h"
+#include "profile/views/stand_ins.h"
 
 struct image {
     const struct process_history *history;
@@ -13,6 +14,7 @@ struct image {
     struct elf_build_id id;
     struct table places;
     struct slot *slots;
+    struct stand_ins stand_ins;
     uint64_t end;
     int fd;
     UT_hash_handle hh;
@@ -28,6 +30,10 @@ void image_set_free(struct image_set *set);
 /* The image of a process, and the range's offset in it. */
 const struct image *image_set_place(struct image_set *set, const struct process_history *history,
                                     const struct range *range, uint64_t *ret_offset);
+/* The same for the stand-in of a scope that has a function. */
+const struct image *image_set_place_scope(struct image_set *set,
+                                          const struct process_history *history,
+                                          const struct source_scope *scope, uint64_t *ret_offset);
 /* Writes the images into a directory, which the caller then moves to the set's path. */
 int image_set_write(struct image_set *set, int directory, const char *state_directory, bool split);
 /* Tells perf's build-id cache of the images that it would look for inside a container. */

@@ -10,7 +10,8 @@ struct overlay {
     uint32_t pid;
     const struct process_history *history; /* of the pid's latest sample */
     struct table laid;
-    struct table seen_files; /* the mappings of native files that have had a frame */
+    const struct image *stand_ins; /* the one that is mapped at STAND_IN_BIT, or NULL */
+    struct table seen_files;       /* the mappings of native files that have had a frame */
     UT_hash_handle hh;
 };
 
@@ -58,6 +59,7 @@ static void lay_unnamed(struct perf_data_view *view, struct overlay *overlay, ui
                           .start = address, .size = size, .offset = address, .path = UNNAMED_PATH});
 }
 
+/* Code whose start has the OUTLINE_BIT is laid by its outline. */
 static void lay_code(struct perf_data_view *view, struct overlay *overlay, const struct range *code)
 {
     /* Its image has the cut mark for all processes that the journal does not know. */
@@ -72,6 +74,7 @@ static void lay_code(struct perf_data_view *view, struct overlay *overlay, const
     const struct image *image =
         image_set_place(view->images, overlay->history ?: &nobody, code, &offset);
 
+    offset += code->start & OUTLINE_BIT ? code->size : 0;
     lay(overlay, code->start, code->size, code->symbol);
     add_mapping(view, (struct perf_mapping){.start = code->start,
                                             .size = code->size,
@@ -147,20 +150,67 @@ static uint64_t address_for_perf(const struct frame *frame)
     return frame->kind == FRAME_INTERPRETED ? frame->code.start + frame->offset : frame->address;
 }
 
+/* Returns the address at which perf finds it. */
+static uint64_t lay_stand_in(struct perf_data_view *view, struct overlay *overlay,
+                             const struct source_scope *scope)
+{
+    uint64_t offset;
+    const struct image *image =
+        image_set_place_scope(view->images, overlay->history, scope, &offset);
+
+    /* One mapping serves for all. */
+    if (overlay->stand_ins != image)
+        add_mapping(view, (struct perf_mapping){.start = STAND_IN_BIT,
+                                                .size = OUTLINE_BIT,
+                                                .path = image->path,
+                                                .id = &image->id});
+    overlay->stand_ins = image;
+    return STAND_IN_BIT + offset;
+}
+
+/* Adds a frame to the chain, after the functions that are inlined there. True if there are any. */
+static bool add_to_chain(struct perf_data_view *view, struct overlay *overlay,
+                         const struct frame *frame)
+{
+    const struct source_table *table =
+        frame->kind == FRAME_JIT && frame->code.symbol && !view->jitdump
+            ? source_cache_find(&view->symbolizer->sources, &frame->code)
+            : &(struct source_table){};
+    const struct source_scope *innermost = source_table_find(table, frame->offset);
+    struct range outline = frame->code;
+
+    if (!innermost || !innermost->function) {
+        VECTOR_PUSH(&view->chain, address_for_perf(frame));
+        return false;
+    }
+    SOURCE_SCOPE_FOREACH (scope, table, innermost)
+        if (scope->function)
+            VECTOR_PUSH(&view->chain, lay_stand_in(view, overlay, scope));
+    outline.start |= OUTLINE_BIT;
+    lay_code(view, overlay, &outline);
+    VECTOR_PUSH(&view->chain, outline.start + frame->offset);
+    return true;
+}
+
 /* The sample's record with the user's part of its chain made anew, and without its stack. */
-static const struct perf_event_header *remake(struct perf_data_view *view,
+static const struct perf_event_header *remake(struct perf_data_view *view, struct overlay *overlay,
                                               const struct sample *sample)
 {
     const struct perf_sample *original = view->listener.current;
+    bool changed = sample->unwound || sample->marked;
     address_list *chain = &view->chain;
 
+    if (!original->chain)
+        return original->record;
     chain->count = view->record.size = 0;
     for (size_t i = 0; i < original->chain_length && original->chain[i] != PERF_CONTEXT_USER; i++)
         VECTOR_PUSH(chain, original->chain[i]);
     VECTOR_PUSH(chain, PERF_CONTEXT_USER);
     VECTOR_FOREACH (frame, &sample->frames)
         if (frame->kind != FRAME_KERNEL && frame->kind != FRAME_INLINED)
-            VECTOR_PUSH(chain, address_for_perf(frame));
+            changed |= add_to_chain(view, overlay, frame);
+    if (!changed)
+        return original->record;
     if (sample->cut)
         VECTOR_PUSH(chain, CUT_ADDRESS);
     perf_remake_sample(original, address_for_perf(sample->frames.items), chain->items, chain->count,
@@ -211,9 +261,7 @@ static int add_sample(struct sample_view *base, const struct sample *sample)
     overlay->history = sample->history;
     if (!view->jitdump)
         lay_sample(view, overlay, sample);
-    return perf_output_add(view->output, sample->unwound || sample->marked
-                                             ? remake(view, sample)
-                                             : view->listener.current->record);
+    return perf_output_add(view->output, remake(view, overlay, sample));
 }
 
 static int pass_record(struct record_listener *listener, const struct perf_event_header *record,
@@ -224,6 +272,8 @@ static int pass_record(struct record_listener *listener, const struct perf_event
 
     /* perf forgets what we had laid there. An mprotect brings such a record too. */
     if (overlay) {
+        if (change->start + change->size > STAND_IN_BIT)
+            overlay->stand_ins = NULL;
         lay(overlay, change->start, change->size, NULL);
         table_apply(
             &overlay->seen_files,
