@@ -23,7 +23,7 @@ C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iqu
 	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
 	-isystem $(BUILD)/bpf $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lZydis
+LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lresolv -lZydis
 VMLINUX ?= -Ivmlinux/$(ARCH)
 BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . \
 	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' -idirafter /usr/include/$(ARCH)-linux-gnu

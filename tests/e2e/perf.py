@@ -1,7 +1,9 @@
 """Stock perf, as the judge of what our files say."""
 
+import functools
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections import Counter, namedtuple
@@ -16,7 +18,7 @@ NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run
 INLINED = " (inlined)"
 
 Frame = namedtuple("Frame", "address name file offset", defaults=[None])
-SourceFrame = namedtuple("SourceFrame", "name line")
+SourceFrame = namedtuple("SourceFrame", "name inlined line")
 Leaf = namedtuple("Leaf", "pid time address name file")
 
 
@@ -85,21 +87,24 @@ def stacks(path, *options, kernel=False, **run_options):
     ]
 
 
-def only_images(path):
-    """An option that hides native files from perf, which takes minutes to find their lines."""
-    root = path.with_suffix(".root")
-    link = root / f"{path}.images".lstrip("/")
-    if not link.is_symlink():
-        link.parent.mkdir(parents=True)
-        link.symlink_to(f"{path}.images")
-    return f"--symfs={root}"
+@functools.cache
+def lines_of_images():
+    """An environment in which perf skips the lines of native files, which would take minutes."""
+    tool = PRIVATE / "lines-of-images/addr2line"
+    tool.parent.mkdir()
+    tool.write_text(
+        '#!/bin/sh\ncase "$2" in *.images/*) ;; *) set -- -e /bin/true -i -f ;; esac\n'
+        f'exec {shutil.which("addr2line")} "$@"\n'
+    )
+    tool.chmod(0o755)
+    return os.environ | {"PATH": f"{tool.parent}:{os.environ['PATH']}"}
 
 
 def source_stacks(path):
     """The same with inlined functions, and with FILE:LINE where perf finds one."""
     options = ("--max-stack=4096", "--inline", "-F", "pid,ip,sym,srcline", NO_KERNEL)
-    text = run(PERF, "script", "-i", path, *options, only_images(path)).stdout
-    frame = re.compile(r"^\t *[0-9a-f]+ (.*?)(?: \(inlined\))?$(?:\n  (\S+:[1-9]\d*)\b)?", re.M)
+    text = run(PERF, "script", "-i", path, *options, env=lines_of_images()).stdout
+    frame = re.compile(r"^\t *[0-9a-f]+ (.*?)( \(inlined\))?$(?:\n  (\S+:[1-9]\d*)\b)?", re.M)
     return [
         [SourceFrame(*found) for found in frame.findall(sample)] for sample in text.split("\n\n")
     ]

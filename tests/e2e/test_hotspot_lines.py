@@ -89,12 +89,7 @@ def test_with_the_jvms_flag_a_leaf_has_its_inlined_method_and_line(version, scra
     assert line["name"] == HOTTEST_LINE
     assert line["share"] > 0.7
     assert described["caveats"] == []
-    assert (
-        perf.report(scratch / "out", perf.only_images(scratch / "out"), key="srcline").most_common(
-            1
-        )[0][0]
-        == HOTTEST_LINE
-    )
+    assert perf.report(scratch / "out", key="srcline").most_common(1)[0][0] == HOTTEST_LINE
 
 
 @pytest.mark.parametrize("version", java.VERSIONS)

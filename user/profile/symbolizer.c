@@ -15,6 +15,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     image_cache_free(&symbolizer->images);
     function_names_free(&symbolizer->names);
     source_cache_free(&symbolizer->sources);
+    source_maps_free(&symbolizer->source_maps);
     free(symbolizer->expanded.items);
     symbol_unref(symbolizer->gap_mark);
 }
@@ -128,6 +129,7 @@ static void add_named(struct symbolizer *symbolizer, struct sample *sample, stru
         added->kind = scope->caller ? FRAME_INLINED : frame.kind;
         added->file = scope->file;
         added->line = scope->line;
+        source_maps_apply(&symbolizer->source_maps, symbolizer->natives->recorded, scope, added);
     }
     if (innermost)
         return;

@@ -6,6 +6,7 @@
 #include "profile/native_files.h"
 #include "profile/sample.h"
 #include "profile/source_cache.h"
+#include "profile/source_maps.h"
 
 /* Set the first four members, and leave the rest zero. */
 struct symbolizer {
@@ -17,6 +18,7 @@ struct symbolizer {
 
     struct function_names names;
     struct source_cache sources;
+    struct source_maps source_maps;
     frame_list expanded; /* kept from one frame to the next, for its memory */
     struct symbol *gap_mark;
 };

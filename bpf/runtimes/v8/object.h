@@ -8,6 +8,7 @@
 
 #define V8_WORD 8
 #define V8_HEAP_OBJECT_TAG 1
+#define V8_WEAK_TAG 2 /* is set as well in a weak pointer */
 #define V8_TAG_MASK 3
 #define V8_SMI_SHIFT 32 /* a small integer, a Smi, is the upper half of its word */
 #define V8_PAGE_SIZE (256 * 1024ULL)
@@ -53,6 +54,17 @@ struct v8_release {
 };
 
 #define V8_NO_SCOPE 0xffff
+
+#define V8_OPERAND_SCALES 3
+
+/* What only the daemon needs, to copy debug data. */
+struct v8_debug_layout {
+    __u64 kBytecodeSizes; /* a link-time address: a length for each scale and bytecode */
+    __u8 is_known, bytecodes;
+    __u16 ByteArray, TrustedByteArray, BytecodeArray; /* instance types */
+    __u16 Code_position_table, BytecodeArray_position_table, BytecodeArray_data;
+    __u16 literals, inlining_positions; /* in DeoptimizationData */
+};
 
 /* Instance types, code kinds and the offsets of fields, under V8's own names. */
 struct v8_layout {
@@ -101,6 +113,7 @@ struct v8_layout {
     struct {
         __u16 source, flags, latin1_code, uc16_code;
     } RegExpData;
+    struct v8_debug_layout debug;
 };
 
 struct v8_range {

@@ -208,7 +208,7 @@ static struct hotspot_debug_layout read_debug_layout(struct elf_file *file, cons
         version && count && offset_of(facts, "PcDesc", "") == sizeof(struct PcDesc) &&
         debug._source_file_name_index && debug.ConstMethod._constMethod_size &&
         debug.ConstMethod._flags && debug.ConstMethod._code_size && debug.ConstMethod.size &&
-        code->_compile_id && code->_oop_maps && code->_scopes_pcs_offset &&
+        code->_compile_id && find(facts, "CodeBlob", "_oop_maps") && code->_scopes_pcs_offset &&
         (code->_immutable_data ? code->_immutable_data_size && code->_scopes_data_offset
                                : code->_scopes_data_begin && code->_dependencies_offset) &&
         (code->_mutable_data ? code->_relocation_size : code->_metadata_offset);

@@ -111,6 +111,7 @@ void v8_decode(struct instance *instance, const struct event *event, struct sink
     if (v8.state->dropped != event->dropped)
         v8_forget_all(v8.state);
     v8.state->dropped = event->dropped;
+    target_cache(v8.target, site == V8_FUNCTION_COMPILED && sink_takes_debug_data(sink));
 
     if (site == V8_FUNCTION_COMPILED && names)
         (names->complete ? v8_load_function : load_late)(&v8, names);
@@ -138,4 +139,5 @@ void v8_decode(struct instance *instance, const struct event *event, struct sink
         v8_modules_forget(v8.state->modules, *address);
     else
         sink_skip(sink, 0, 0);
+    target_cache(v8.target, false);
 }

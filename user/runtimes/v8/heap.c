@@ -15,8 +15,7 @@
 #define PAGES_AT_ONCE 16384
 #define MAP_GUESSES_MAX 65536
 #define CODES_AT_ONCE 64 /* that are named from one state of the cache of reads */
-#define WEAK_TAG 2
-#define IRREGEXP 2 /* a regexp's type tag */
+#define IRREGEXP 2       /* a regexp's type tag */
 
 /* How sure it is that an object that points to some code is alive. Dead objects still point. */
 enum standing {
@@ -112,16 +111,6 @@ static int scan_memory(struct walk *walk, bool executable, scanner *scan)
     return r;
 }
 
-/* The code whose InstructionStream begins at this address, if each points to the other. */
-static bool read_stream(const struct v8 *v8, uint64_t address, struct v8_code *ret)
-{
-    uint64_t stream = address + V8_HEAP_OBJECT_TAG;
-    uint64_t code = v8_field(v8->target, stream, v8->layout->InstructionStream.code);
-
-    return v8_read_code(v8->target, v8->layout, code, ret) == 0 && ret->stream == stream &&
-           v8_type(v8->target, v8->layout, stream) == v8->layout->type.InstructionStream;
-}
-
 /* The maps of V8's own types are on one page of the read-only heap, which all isolates share. */
 static void find_maps(struct walk *walk)
 {
@@ -173,7 +162,7 @@ static void scan_for_landmarks(struct walk *walk, size_t count)
     for (size_t i = 0; i < count && !walk->maps.stream; i++)
         if (is_pointer(words[i]) &&
             is_pointer(word_at(&words[i], v8->layout->InstructionStream.code)) &&
-            ++walk->guesses < MAP_GUESSES_MAX && read_stream(v8, walk->base + i * V8_WORD, &code))
+            ++walk->guesses < MAP_GUESSES_MAX && v8_find_code(v8, walk->base + i * V8_WORD, &code))
             walk->maps.stream = words[i];
 }
 
@@ -198,7 +187,7 @@ static void scan_for_code(struct walk *walk, size_t count)
             continue;
         if (walk->words[i] == walk->maps.free_space)
             note_free_space(walk, i);
-        if (walk->words[i] != walk->maps.stream || !read_stream(walk->v8, address, &found.code))
+        if (walk->words[i] != walk->maps.stream || !v8_find_code(walk->v8, address, &found.code))
             continue;
 
         /* If this header lies within the code that was found last, that code is dead. */
@@ -243,7 +232,7 @@ static bool is_listed_by_script(const struct v8 *v8, uint64_t shared)
 
     return V8_PEEK(v8->target, shared, layout->SharedFunctionInfo.function_literal_id, id) == 0 &&
            v8_field(v8->target, infos, layout->FixedArray.data + (uint64_t)id * V8_WORD) ==
-               (shared | WEAK_TAG);
+               (shared | V8_WEAK_TAG);
 }
 
 /* Older releases keep a regexp's data in a plain FixedArray, which begins with a type tag. */
@@ -299,23 +288,6 @@ static uint64_t handle_of(const struct v8 *v8, const struct v8_code *code)
                : code->object;
 }
 
-static uint64_t function_of_optimized(const struct v8 *v8, const struct v8_code *code)
-{
-    const struct v8_layout *layout = v8->layout;
-    uint64_t data = v8_field(v8->target, code->object, layout->Code.deoptimization_data);
-    uint64_t length = v8_field(v8->target, data, layout->FixedArray.length) >> V8_SMI_SHIFT;
-
-    /* Code that has been deoptimized is left with an empty array. */
-    if (layout->FixedArray.data + length * V8_WORD <= layout->DeoptimizationData.shared_info)
-        return 0;
-
-    uint64_t shared = v8_field(v8->target, data, layout->DeoptimizationData.shared_info);
-
-    return v8_type(v8->target, layout, shared) == layout->type.SharedFunctionInfo
-               ? shared
-               : v8_field(v8->target, shared, V8_WORD); /* from its wrapper */
-}
-
 static bool is_owned_by(const struct v8 *v8, const struct v8_code *code, uint64_t owner)
 {
     const struct v8_layout *layout = v8->layout;
@@ -326,14 +298,14 @@ static bool is_owned_by(const struct v8 *v8, const struct v8_code *code, uint64_
                v8_field(v8->target, owner, layout->RegExpData.uc16_code) == handle;
     if (v8_kind(code) == layout->kind.baseline)
         return v8_field(v8->target, owner, layout->SharedFunctionInfo.function_data) == handle;
-    return function_of_optimized(v8, code) == owner;
+    return v8_function_of_optimized(v8, code) == owner;
 }
 
 static bool is_unchanged(struct walk *walk, const struct v8_code *code)
 {
     struct v8_code now;
 
-    if (read_stream(walk->v8, code->stream - V8_HEAP_OBJECT_TAG, &now) &&
+    if (v8_find_code(walk->v8, code->stream - V8_HEAP_OBJECT_TAG, &now) &&
         now.object == code->object && now.size == code->size && v8_kind(&now) == v8_kind(code))
         return true;
     walk->disturbed = true;
@@ -358,7 +330,7 @@ static void name_code(const struct v8 *v8, struct v8_copy *copy, struct found *f
         return;
     }
     if (!needs_owner(layout, code))
-        found->owner = function_of_optimized(v8, code);
+        found->owner = v8_function_of_optimized(v8, code);
     /* Code without an owner is dead, or so new that its event is yet to come. */
     if (!found->owner)
         return;
@@ -385,6 +357,7 @@ static void load_some(struct walk *walk, struct found **codes, size_t count)
     struct v8 v8 = *walk->v8;
     size_t next = 0;
 
+    named.debug_bytes_max = sink->debug_bytes_max - MIN(sink->bytes, sink->debug_bytes_max);
     v8.sink = &named;
     sink_stamp(&named);
     target_cache(v8.target, true);

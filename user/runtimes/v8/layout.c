@@ -180,6 +180,36 @@ static void read_functions(struct metadata *metadata, struct v8_layout *layout)
     layout->String.resource_data = words_after(layout->String.resource, 1);
 }
 
+/* A V8 that does not describe these is still served, without lines. */
+static struct v8_debug_layout read_debug_layout(struct metadata metadata,
+                                                const struct v8_layout *layout)
+{
+    uint16_t array = layout->FixedArray.data;
+    uint16_t wrapper = get_or(&metadata, "class_BytecodeArray__wrapper", 0);
+    struct elf_symbol sizes;
+    struct v8_debug_layout debug = {
+        .ByteArray = get(&metadata, "type_ByteArray"),
+        .TrustedByteArray = get_either(&metadata, "type_TrustedByteArray", "type_ByteArray"),
+        .BytecodeArray = get(&metadata, "type_BytecodeArray"),
+        .Code_position_table = words_after(layout->Code.deoptimization_data, 1),
+        /* Without a wrapper, it follows the constants and the handlers. */
+        .BytecodeArray_position_table = wrapper ? words_after(wrapper, 1) : words_after(array, 2),
+        .BytecodeArray_data = get(&metadata, "class_BytecodeArray__data"),
+        .literals = words_after(array, get(&metadata, "DeoptimizationDataLiteralArrayIndex")),
+        .inlining_positions =
+            words_after(array, get(&metadata, "DeoptimizationDataInliningPositionsIndex")),
+    };
+
+    if (elf_file_symbol(metadata.file, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+                        &sizes) == 0 &&
+        sizes.size / V8_OPERAND_SCALES <= UINT8_MAX) {
+        debug.kBytecodeSizes = sizes.address;
+        debug.bytecodes = sizes.size / V8_OPERAND_SCALES;
+    }
+    debug.is_known = !metadata.missing;
+    return debug;
+}
+
 static int read_version_part(struct elf_file *file, const char *name, uint32_t *ret)
 {
     struct elf_symbol symbol;
@@ -231,6 +261,7 @@ static int read_metadata(struct metadata *metadata, struct v8_layout *layout,
         return refuse(refusal, -ENOTSUP,
                       "this V8 has an unknown layout: v8dbg_%s is missing or out of range",
                       metadata->missing);
+    layout->debug = read_debug_layout(*metadata, layout);
     return 0;
 }
 

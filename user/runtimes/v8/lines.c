@@ -202,22 +202,50 @@ static const struct script_lines *get_lines(const struct v8 *v8, const struct v8
     return cache->slots[slot] = lines;
 }
 
+/* Returns how many lines lie before the function's first. */
+static uint32_t locate(const struct script_lines *lines, const struct v8_names *names,
+                       int32_t *ret_line, int32_t *ret_column)
+{
+    uint32_t position = MAX(names->place.start, 0);
+    uint32_t line = VECTOR_PARTITION(start, &lines->starts, *start <= position);
+    uint32_t line_start =
+        line ? lines->starts.items[line - 1] : -(uint32_t)names->script.column_offset;
+
+    *ret_line = (int32_t)(line + names->script.line_offset + 1);
+    *ret_column = (int32_t)(position - line_start + 1);
+    return line;
+}
+
 bool v8_locate(const struct v8 *v8, const struct v8_names *names, struct cursor prefix,
                int32_t *ret_line, int32_t *ret_column)
 {
     AUTO(script_lines_free)
     struct script_lines *sent = names->has_prefix ? scan_prefix(prefix) : NULL;
     const struct script_lines *lines = sent ?: get_lines(v8, names);
-    uint32_t position = MAX(names->place.start, 0), line = 0;
 
-    if (!lines || position > lines->length)
+    if (!lines || names->place.start > (int64_t)lines->length)
         return false;
-    line = VECTOR_PARTITION(start, &lines->starts, *start <= position);
+    locate(lines, names, ret_line, ret_column);
+    return true;
+}
 
-    uint32_t line_start =
-        line ? lines->starts.items[line - 1] : -(uint32_t)names->script.column_offset;
+bool v8_add_lines(const struct v8 *v8, const struct v8_names *names, struct buffer *data)
+{
+    const struct script_lines *lines = get_lines(v8, names);
+    uint32_t start = MAX(names->place.start, 0), end = MAX(names->place.end, 0), last = start;
+    AUTO_BUFFER struct buffer distances = {};
+    int32_t line, column;
 
-    *ret_line = (int32_t)(line + names->script.line_offset + 1);
-    *ret_column = (int32_t)(position - line_start + 1);
+    if (!lines || start > end || end > lines->length)
+        return false;
+    for (size_t i = locate(lines, names, &line, &column);
+         i < lines->starts.count && lines->starts.items[i] <= end; last = lines->starts.items[i++])
+        buffer_add_varint(&distances, lines->starts.items[i] - last);
+
+    const uint32_t numbers[] = {lines->length, start, line, column, end - start};
+
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+        buffer_add_varint(data, numbers[i]);
+    buffer_add_block(data, distances.data, distances.size);
     return true;
 }

@@ -73,13 +73,32 @@ static uint64_t method_id(const struct v8_place *place, const char *text, size_t
     return id ?: 1;
 }
 
+struct v8_spelling v8_spell_function(const struct v8 *v8, const struct v8_names *names,
+                                     struct buffer *name)
+{
+    struct cursor texts = texts_of(names);
+    struct v8_spelling spelling = {};
+    size_t start = name->size;
+
+    add_next_text(name, &texts);
+    buffer_add_text(name, " ");
+    spelling.file = name->size;
+    add_next_text(name, &texts);
+    spelling.file_length = name->size - spelling.file;
+    spelling.method_id = method_id(&names->place, name->data + start, name->size - start);
+    if (v8_locate(v8, names, texts, &spelling.line, &spelling.column)) {
+        AUTO_FREE char *position = xprintf(":%d:%d", spelling.line, spelling.column);
+
+        buffer_add_text(name, position);
+    }
+    return spelling;
+}
+
 void v8_load_function(const struct v8 *v8, const struct v8_names *names)
 {
     const struct v8_release *release = &v8->layout->release;
     const struct v8_code *code = &names->code;
-    struct cursor texts = texts_of(names);
-    AUTO_BUFFER struct buffer name = {};
-    int32_t line = 0, column = 0;
+    AUTO_BUFFER struct buffer name = {}, details = {};
 
     if (!v8_is_function(v8->layout, code)) {
         sink_skip(v8->sink, code->start, code->size);
@@ -96,33 +115,22 @@ void v8_load_function(const struct v8 *v8, const struct v8_names *names)
         !(osr && release->osr_marker[0]))
         buffer_add_text(&name, "'");
 
-    size_t function = name.size;
+    const struct v8_spelling spelling = v8_spell_function(v8, names, &name);
 
-    add_next_text(&name, &texts);
-    buffer_add_text(&name, " ");
-
-    size_t file = name.size;
-
-    add_next_text(&name, &texts);
-
-    size_t file_length = name.size - file;
-    uint64_t id = method_id(&names->place, name.data + function, name.size - function);
-
-    if (v8_locate(v8, names, texts, &line, &column)) {
-        AUTO_FREE char *position = xprintf(":%d:%d", line, column);
-
-        buffer_add_text(&name, position);
-    }
+    if (sink_takes_debug_data(v8->sink))
+        v8_copy_debug_data(v8, names, &details);
     sink_load(v8->sink, code->start, code->size,
               &(struct symbol_parts){
                   .class = &tier->classes[osr],
                   .name = name.data,
                   .name_length = name.size,
-                  .file = name.data + file,
-                  .file_length = file_length,
-                  .method_id = id,
-                  .line = MAX(line, 0),
-                  .column = MAX(column, 0),
+                  .file = name.data + spelling.file,
+                  .file_length = spelling.file_length,
+                  .method_id = spelling.method_id,
+                  .line = MAX(spelling.line, 0),
+                  .column = MAX(spelling.column, 0),
+                  .details = details.data,
+                  .details_size = details.size,
               });
 }
 

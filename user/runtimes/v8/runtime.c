@@ -1,6 +1,7 @@
 /* V8, as Node.js builds it: JavaScript, regexps and stubs on a moving heap, and WebAssembly. */
 #include "runtimes/v8/v8.h"
 
+#include "runtimes/v8/positions.h"
 #include "runtimes/v8/v8.skel.h"
 
 /* Builtins, and optimized code up to its first call, may run without a frame. */
@@ -16,7 +17,9 @@ const struct runtime v8_runtime = {
     .decode = v8_decode,
     .rundown = v8_rundown,
     .has_code = v8_has_code,
+    .lists_debug_data = true,
     .release = v8_release_state,
     .keeps_frame_pointer = keeps_frame_pointer,
+    .decode_debug_data = v8_decode_debug_data,
     .spell_method = v8_spell_without_tier,
 };

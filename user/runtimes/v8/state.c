@@ -20,6 +20,10 @@ void v8_release_state(struct instance *instance)
 struct v8 v8_view(struct instance *instance, struct sink *sink)
 {
     instance->state = instance->state ?: NEW(struct v8_state);
-    return (struct v8){instance->target, instance->build, (const void *)instance->build->layout,
-                       instance->state, sink};
+    return (struct v8){instance->target,
+                       instance->build,
+                       (const void *)instance->build->layout,
+                       instance->state,
+                       sink,
+                       instance->bias};
 }

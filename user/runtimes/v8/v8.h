@@ -33,6 +33,7 @@ struct v8 {
     const struct v8_layout *layout;
     struct v8_state *state;
     struct sink *sink;
+    uint64_t bias;
 };
 
 /* A function of V8 to probe. */
@@ -87,6 +88,16 @@ int v8_read_layout(struct elf_file *file, struct build *build);
 
 /* name.c: these load symbols into the sink, or append to `name`, as --perf-basic-prof spells. */
 extern const struct code_class v8_stub_class;
+
+struct v8_spelling {
+    size_t file, file_length; /* within the name */
+    uint64_t method_id;
+    int32_t line, column;
+};
+
+/* The name without its tier. */
+struct v8_spelling v8_spell_function(const struct v8 *v8, const struct v8_names *names,
+                                     struct buffer *name);
 void v8_load_function(const struct v8 *v8, const struct v8_names *names);
 void v8_spell_regexp(const struct v8_layout *layout, const struct v8_names *names,
                      struct buffer *name);
@@ -97,8 +108,18 @@ void v8_spell_without_tier(const struct symbol *symbol, struct buffer *name);
 /* lines.c: the function's line and column, from 1. False if its source cannot be read. */
 bool v8_locate(const struct v8 *v8, const struct v8_names *names, struct cursor prefix,
                int32_t *ret_line, int32_t *ret_column);
+/* Appends the function's lines, as positions.h describes them. */
+bool v8_add_lines(const struct v8 *v8, const struct v8_names *names, struct buffer *data);
 void v8_lines_forget(struct v8_lines *lines, uint64_t isolate);
 void v8_lines_free(struct v8_lines *lines);
+
+/* debug_data.c: appends a detail, or nothing if the tables cannot be read. */
+void v8_copy_debug_data(const struct v8 *v8, const struct v8_names *names, struct buffer *details);
+
+/* code.c: the code whose InstructionStream begins at this address, if each points to the other. */
+bool v8_find_code(const struct v8 *v8, uint64_t address, struct v8_code *ret);
+/* Its SharedFunctionInfo; 0 if it has been deoptimized. */
+uint64_t v8_function_of_optimized(const struct v8 *v8, const struct v8_code *code);
 
 /* builtins.c: one allocation, for build->data; NULL if the file does not name its builtins. */
 struct v8_builtins *v8_list_builtins(struct elf_file *file);
