@@ -1,8 +1,8 @@
 /* A .NET assembly: its PE image, its ReadyToRun tables and its ECMA-335 metadata. */
 #include "fuzz.h"
 #include "runtimes/coreclr/bounds.h"
-#include "runtimes/coreclr/metadata.h"
 #include "runtimes/coreclr/ready_to_run.h"
+#include "runtimes/coreclr/spelling.h"
 
 #define ROWS_MAX 64
 #define VERSION_FIRST 8

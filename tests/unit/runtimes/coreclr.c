@@ -1,6 +1,6 @@
 /* The parsers of what an assembly holds. The end-to-end tests compare them with the runtime. */
 #include "runtimes/coreclr/bounds.h"
-#include "runtimes/coreclr/metadata.h"
+#include "runtimes/coreclr/spelling.h"
 #include "tests/unit/unit.h"
 
 #define ROUNDS 20000

@@ -9,7 +9,7 @@
 
 #include "bpf/runtimes/coreclr/method.h"
 #include "runtimes/coreclr/machine.h"
-#include "runtimes/coreclr/metadata.h"
+#include "runtimes/coreclr/spelling.h"
 
 /* A loaded assembly. */
 struct module {

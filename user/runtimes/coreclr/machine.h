@@ -6,7 +6,7 @@
 
 #include "bpf/event.h"
 #include "bpf/runtimes/coreclr/layout.h"
-#include "runtimes/coreclr/image.h"
+#include "runtimes/assembly/image.h"
 
 /* The offsets that are known without a data contract. */
 void coreclr_builtin_layout(unsigned version, struct coreclr_layout *layout);

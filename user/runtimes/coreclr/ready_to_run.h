@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtimes/coreclr/image.h"
+#include "runtimes/assembly/image.h"
 
 /*
  * The size of the method that begins at `address`, with its exception handlers; 0 if none does.

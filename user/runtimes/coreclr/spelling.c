@@ -1,7 +1,7 @@
 /* Signatures (ECMA-335, partition II, section 23.2) and type names, as text. */
-#include <stdarg.h>
+#include "runtimes/coreclr/spelling.h"
 
-#include "runtimes/coreclr/metadata.h"
+#include <stdarg.h>
 
 #define SPELLING_MAX (64 * KIB)
 #define DEPTH_MAX 64

@@ -1,5 +1,5 @@
 /* The streams and tables of ECMA-335, partition II, sections 22 and 24. */
-#include "runtimes/coreclr/metadata.h"
+#include "runtimes/assembly/metadata.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-#include "runtimes/coreclr/image.h"
+#include "runtimes/assembly/image.h"
 
 #include <errno.h>
 
