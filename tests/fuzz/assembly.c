@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct image image;
     uint32_t debug_info;
 
-    bounds_decode(file.bytes, version, size, &spans);
+    bounds_decode(file.bytes, version, size, PROLOG_AT_ZERO, &spans);
     if (image_parse(&file.source, &image) < 0 || image.metadata.size > size)
         return 0;
     for (uint32_t row = 1; row <= ROWS_MAX; row++)

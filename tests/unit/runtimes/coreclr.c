@@ -154,7 +154,7 @@ TEST(il_offsets_stay_in_order_and_inside_their_method_whatever_their_bytes)
         uint64_t end = 0, calls = 0;
 
         bounds_decode((struct cursor){whole ? original : bytes, size}, packed ? 10 : 8, code_size,
-                      &spans);
+                      PROLOG_AT_ZERO, &spans);
         VECTOR_FOREACH (span, &spans) {
             assert_true(span->offset >= end && span->size > 0);
             end = span->offset + span->size;

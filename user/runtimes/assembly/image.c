@@ -11,6 +11,7 @@
 #define READY_TO_RUN_SECTIONS_MAX 64
 
 enum {
+    DIRECTORY_DEBUG = 6,
     DIRECTORY_CLI = 14
 };
 enum {
@@ -106,6 +107,7 @@ int image_parse(struct image_source *source, struct image *ret)
         image->metadata = cli.metadata;
         parse_ready_to_run(image, source, cli.native_header.address);
     }
+    image->debug_directory = directories[DIRECTORY_DEBUG];
     *ret = parsed;
     return 0;
 }

@@ -24,7 +24,7 @@ struct image {
         char name[8];
         uint32_t memory_size, address, file_size, file_offset, unused[4];
     } sections[IMAGE_SECTIONS_MAX];
-    struct image_range metadata;
+    struct image_range metadata, debug_directory;
     struct image_range functions, entries, thunks, debug_info; /* empty without ReadyToRun code */
 };
 

@@ -68,7 +68,7 @@ static const struct list choices[] = {
 };
 
 /* Tables lie end to end, so each is needed to find the next. */
-static const struct list schema[TABLE_NESTED_CLASS + 1] = {
+static const struct list schema[TABLE_METHOD_DEBUG + 1] = {
     [0x00] = LIST(U16, STRING, GUID, GUID, GUID),                       /* Module */
     [0x01] = LIST(SCOPE, STRING, STRING),                               /* TypeRef */
     [0x02] = LIST(U32, STRING, STRING, TYPE_DEF_OR_REF, 0x04, 0x06),    /* TypeDef */
@@ -111,6 +111,9 @@ static const struct list schema[TABLE_NESTED_CLASS + 1] = {
     [0x27] = LIST(U32, U32, STRING, STRING, IMPLEMENTATION),            /* ExportedType */
     [0x28] = LIST(U32, U32, STRING, IMPLEMENTATION),                    /* ManifestResource */
     [0x29] = LIST(0x02, 0x02),                                          /* NestedClass */
+    /* No file has both these and any of the tables before them, so the gap does no harm. */
+    [0x30] = LIST(BLOB, GUID, BLOB, GUID), /* Document */
+    [0x31] = LIST(0x30, BLOB),             /* MethodDebugInformation */
 };
 
 struct root_header {
@@ -213,9 +216,16 @@ int metadata_parse(const void *data, size_t size, struct metadata *ret)
             metadata.strings = stream;
         else if (text_equal(name, "#Blob"))
             metadata.blobs = stream;
+        else if (text_equal(name, "#Pdb"))
+            metadata.pdb = stream;
     }
-    if (header.magic != METADATA_MAGIC || root.failed || !metadata.strings.left ||
-        metadata.strings.data[metadata.strings.left - 1] || parse_tables(tables, &metadata) < 0)
+
+    /* A PDB may have no strings. */
+    bool strings_end = metadata.strings.left ? !metadata.strings.data[metadata.strings.left - 1]
+                                             : metadata.pdb.left != 0;
+
+    if (header.magic != METADATA_MAGIC || root.failed || !strings_end ||
+        parse_tables(tables, &metadata) < 0)
         return -EUCLEAN;
     *ret = metadata;
     return 0;
@@ -255,10 +265,14 @@ struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table
 {
     if (!has_row(metadata, table, row))
         return (struct cursor){.failed = true};
+    return metadata_blob_at(metadata, metadata_cell(metadata, table, row, column));
+}
 
+struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset)
+{
     struct cursor heap = metadata->blobs;
 
-    cursor_take(&heap, metadata_cell(metadata, table, row, column));
+    cursor_take(&heap, offset);
 
     size_t size = metadata_number(&heap);
     const char *data = cursor_take(&heap, size);
@@ -309,4 +323,14 @@ uint32_t metadata_number(struct cursor *cursor)
         value = value << 8 | byte;
     }
     return value;
+}
+
+/* The sign is rotated into the lowest bit. */
+int64_t metadata_signed_number(struct cursor *cursor)
+{
+    size_t before = cursor->left;
+    uint32_t value = metadata_number(cursor);
+    unsigned bits = before - cursor->left == 1 ? 6 : before - cursor->left == 2 ? 13 : 28;
+
+    return value / 2 - (value % 2 ? 1L << bits : 0);
 }

@@ -15,7 +15,9 @@ enum metadata_table {
     TABLE_TYPE_SPEC = 0x1b,
     TABLE_ASSEMBLY = 0x20,
     TABLE_ASSEMBLY_REF = 0x23,
-    TABLE_NESTED_CLASS = 0x29, /* the last that is read */
+    TABLE_NESTED_CLASS = 0x29,
+    TABLE_DOCUMENT = 0x30, /* in a portable PDB, as is the next */
+    TABLE_METHOD_DEBUG = 0x31,
     TABLES_MAX = 64,
 };
 
@@ -36,6 +38,9 @@ enum metadata_column {
     ASSEMBLY_REF_NAME = 6,
     NESTED_CLASS_NESTED = 0,
     NESTED_CLASS_ENCLOSING = 1,
+    DOCUMENT_NAME = 0,
+    METHOD_DEBUG_DOCUMENT = 0,
+    METHOD_DEBUG_POINTS = 1,
     COLUMNS_MAX = 9,
 };
 
@@ -46,6 +51,7 @@ enum metadata_column {
 
 struct metadata {
     struct cursor strings, blobs;
+    struct cursor pdb; /* the stream that only a portable PDB has */
     struct metadata_rows {
         const char *data;
         uint32_t count;
@@ -63,7 +69,9 @@ const char *metadata_string(const struct metadata *metadata, enum metadata_table
                             uint32_t row, enum metadata_column column);
 struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table,
                             uint32_t row, enum metadata_column column);
+struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset);
 uint32_t metadata_enclosing_type(const struct metadata *metadata, uint32_t type);
 bool metadata_type_has_method(const struct metadata *metadata, uint32_t type, uint32_t method);
-/* A compressed unsigned integer. */
+/* Compressed integers. */
 uint32_t metadata_number(struct cursor *cursor);
+int64_t metadata_signed_number(struct cursor *cursor);

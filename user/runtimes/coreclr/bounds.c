@@ -39,7 +39,8 @@ static uint32_t take_nibbles(struct bit_reader *in)
     }
 }
 
-void bounds_decode(struct cursor bounds, unsigned version, uint32_t code_size, span_list *spans)
+void bounds_decode(struct cursor bounds, unsigned version, uint32_t code_size,
+                   enum prolog_use prolog, span_list *spans)
 {
     struct bit_reader in = {(const uint8_t *)bounds.data, .end = bounds.left * 8};
     uint32_t count = take_nibbles(&in), il = IL_NO_MAPPING;
@@ -71,7 +72,7 @@ void bounds_decode(struct cursor bounds, unsigned version, uint32_t code_size, s
         /* Such an entry marks one instruction, for a debugger, and begins no stretch. */
         if (is_call || (next == il && i < count))
             continue;
-        if (native > since && (il >= IL_BIAS || il == IL_PROLOG))
+        if (native > since && (il >= IL_BIAS || (il == IL_PROLOG && prolog == PROLOG_AT_ZERO)))
             VECTOR_PUSH(spans,
                         (struct span){since, native - since, il == IL_PROLOG ? 0 : il - IL_BIAS});
         since = native;

@@ -8,6 +8,7 @@
 #include "runtimes/runtime.h"
 
 #include "bpf/runtimes/coreclr/method.h"
+#include "runtimes/assembly/line_cache.h"
 #include "runtimes/coreclr/machine.h"
 #include "runtimes/coreclr/spelling.h"
 
@@ -15,7 +16,7 @@
 struct module {
     struct coreclr_module_id id;
     uint64_t base, size;
-    bool mapped, optimized;
+    bool mapped, optimized, editable;
     char *name;
 
     /* Other sources of its image, for when it has left the target's memory. */
@@ -54,6 +55,7 @@ struct clr {
     VECTOR(struct code_range) blocks;  /* blocks of stubs that are named as a whole */
     VECTOR(struct code_range) scanned; /* how far each heap was searched for such blocks */
     uint64_t next_scan;
+    struct line_cache line_files; /* empty while nobody profiles */
     struct image_line lines[251];
 };
 
@@ -82,6 +84,14 @@ struct module *modules_find(struct clr *clr, struct coreclr_module_id id);
 struct module *modules_measure(struct clr *clr, struct coreclr_method *method);
 /* Where the precompiled code of a row of the MethodDef table begins, or 0. */
 uint64_t modules_entry(struct clr *clr, const struct module *module, uint32_t row);
+/* The module's PDB, until the next call. NULL if it cannot be had just now. */
+const struct line_file *modules_find_lines(struct clr *clr, const struct module *module);
+
+/* lines.c: the first adds DETAIL_DEBUG_DATA, if the method has lines. */
+void coreclr_add_debug_data(struct clr *clr, const struct coreclr_method *method,
+                            const struct module *module, struct buffer *details);
+void coreclr_decode_debug_data(const struct symbol *symbol, struct cursor *data,
+                               struct source_table *table);
 
 /* name.c: the caller owns the name, which has no NUL. `module` is that of the method's type. */
 struct buffer coreclr_spell_method(struct clr *clr, const struct coreclr_method *method,

@@ -71,8 +71,12 @@ static void load(struct clr *clr, const struct coreclr_method *method, struct si
 
     buffer_add_text(&name, tier->suffix);
     bounds_decode((struct cursor){(const char *)method->bounds, head->bounds_size},
-                  clr->layout->version, head->size, &offsets);
+                  clr->layout->version, head->size, PROLOG_AT_ZERO, &offsets);
     symbol_detail_add_spans(&details, DETAIL_IL_OFFSETS, &offsets);
+    if (sink_takes_debug_data(sink))
+        coreclr_add_debug_data(clr, method, module, &details);
+    else
+        line_cache_clear(&clr->line_files);
     sink_load(sink, head->start, head->size,
               &(struct symbol_parts){
                   .class = &tier->class,

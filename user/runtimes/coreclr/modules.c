@@ -266,6 +266,7 @@ static struct module *insert(struct clr *clr, const struct coreclr_module *seen)
         .size = seen->size,
         .mapped = seen->image_flags & IMAGE_IS_MAPPED,
         .optimized = seen->flags & MODULE_ALLOWS_OPTIMIZATION,
+        .editable = seen->flags & MODULE_IS_EDITABLE,
         .name = must_have(strndup(seen->name, sizeof(seen->name))),
     };
     return *VECTOR_PUSH(&clr->modules, module);
@@ -402,4 +403,46 @@ uint64_t modules_entry(struct clr *clr, const struct module *module, uint32_t ro
             return address ? module->base + address : 0;
     }
     return 0;
+}
+
+/* The path by which the target knows the module's file, or NULL. The caller frees it. */
+static char *find_path(struct clr *clr, const struct module *module)
+{
+    struct target *target = clr->instance->target;
+    struct coreclr_module seen = {};
+    __u64 address;
+
+    if (module->path)
+        return xstrdup(module->path);
+    if (coreclr_read_module(target, clr->layout, module->id.address, &seen, &address) < 0)
+        return NULL;
+    /* Its length is not known, and what follows it may be unmapped. */
+    if (PEEK(target, address, seen.path) < 0)
+        target_read(target, address, seen.path,
+                    MIN(getpagesize() - address % getpagesize(), sizeof(seen.path)));
+    return path_to_utf8(seen.path);
+}
+
+const struct line_file *modules_find_lines(struct clr *clr, const struct module *module)
+{
+    struct assembly_key key = {module->id.address, module->id.serial};
+    const struct line_file *file = line_cache_find(&clr->line_files, &key);
+
+    for (enum image_origin origin = FROM_MEMORY; !file && origin < ORIGINS; origin++) {
+        CLEANUP(reader_close) struct reader reader;
+
+        if (!reader_open(&reader, clr, module, origin))
+            continue;
+
+        AUTO_FREE char *path = find_path(clr, module);
+
+        file = line_cache_load(&clr->line_files, &key, clr->instance->target, &reader.source,
+                               path ?: "");
+        /* It was unloaded meanwhile, so another assembly may have been read in its place. */
+        if (!reader_held(&reader)) {
+            line_cache_clear(&clr->line_files);
+            file = NULL;
+        }
+    }
+    return file;
 }

@@ -354,6 +354,7 @@ static int walk_sections(struct clr *clr, bool heaps, struct sink *sink)
         r = r ?: walked;
     }
     free(walk->states.items);
+    line_cache_clear(&clr->line_files); /* events will need few of them again */
     return r;
 }
 
@@ -365,6 +366,7 @@ int coreclr_rundown(struct instance *instance, struct sink *sink)
     clr->blocks.count = 0;
     VECTOR_FOREACH (module, &clr->modules)
         (*module)->listed = (*module)->announced = false;
+    line_cache_clear(&clr->line_files); /* a PDB may have been put in place since */
     stubs_walk_mappings(clr, true, sink);
     return walk_sections(clr, true, sink);
 }

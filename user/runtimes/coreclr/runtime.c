@@ -24,8 +24,10 @@ const struct runtime coreclr_runtime = {
     .rundown = coreclr_rundown,
     .rundown_detail = coreclr_rundown_precompiled,
     .detail_is_code = true,
+    .lists_debug_data = true,
     .release = coreclr_release,
     .keeps_frame_pointer = keeps_frame_pointer,
     .replaces = replaces,
+    .decode_debug_data = coreclr_decode_debug_data,
     .spell_method = coreclr_spell_without_tier,
 };

@@ -203,16 +203,6 @@ static void spell_handle(struct spelling *spelling, const void *bytes)
     spelling->spell_handle(spelling, handle);
 }
 
-/* The sign is rotated into the lowest bit. */
-static int64_t signed_number(struct cursor *in)
-{
-    size_t before = in->left;
-    uint32_t value = metadata_number(in);
-    unsigned bits = before - in->left == 1 ? 6 : before - in->left == 2 ? 13 : 28;
-
-    return value / 2 - (value % 2 ? 1L << bits : 0);
-}
-
 static void spell_shape(struct spelling *spelling, struct cursor *in)
 {
     int64_t sizes[RANK_MAX] = {}, lows[RANK_MAX] = {};
@@ -224,7 +214,7 @@ static void spell_shape(struct spelling *spelling, struct cursor *in)
     uint32_t bounded = metadata_number(in);
 
     for (uint32_t i = 0; i < MIN(bounded, RANK_MAX); i++)
-        lows[i] = signed_number(in);
+        lows[i] = metadata_signed_number(in);
     spelling->failed |= !rank || rank > RANK_MAX || sized > rank || bounded > rank;
     spell_text(spelling, rank == 1 && !sized && !bounded ? "[..." : "[");
     for (uint32_t i = 0; i < rank && !spelling->failed; i++) {

@@ -15,6 +15,7 @@ void coreclr_release(struct instance *instance)
     struct clr *clr = instance->state;
 
     modules_free(clr);
+    line_cache_clear(&clr->line_files);
     free(clr->blocks.items);
     free(clr->scanned.items);
     free(clr);
