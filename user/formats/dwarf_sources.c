@@ -79,13 +79,30 @@ static void add_clean(struct buffer *out, const char *text)
     out->size += text_clean(room, SYMBOL_TEXT_MAX + 1, text, strlen(text)) + 1;
 }
 
+/* perf ends a path at its first colon, so Windows's `D:\src\a.cs` is written as `/D/src/a.cs`. */
+static void add_path(struct buffer *out, const char *path)
+{
+    size_t start = out->size;
+
+    add_clean(out, path);
+
+    char *added = out->data + start;
+
+    if (!added[0] || added[1] != ':')
+        return;
+    added[1] = added[0];
+    added[0] = '/';
+    while ((added = strchr(added, '\\')))
+        *added = '/';
+}
+
 static uint32_t number_of_file(struct writer *writer, const char *name)
 {
     struct numbered_text *file = find_or_add(&writer->files, name);
 
     if (!file->number) {
         file->number = HASH_COUNT(writer->files);
-        add_clean(&writer->line_header, name);
+        add_path(&writer->line_header, name);
         buffer_add(&writer->line_header, (char[3]){}, 3); /* directory, time and size */
     }
     return file->number;
