@@ -1,6 +1,7 @@
 #include "target/user_file.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -10,6 +11,7 @@
 
 struct user {
     uint64_t uid;
+    bool reads_all;
     VECTOR(uint64_t) groups;
 };
 
@@ -28,12 +30,16 @@ static int read_user(struct target *target, struct user *ret)
         return r;
 
     const char *uids = strstr(text.data, "\nUid:"), *gids = strstr(text.data, "\nGid:");
-    const char *groups = strstr(text.data, "\nGroups:");
+    const char *groups = strstr(text.data, "\nGroups:"), *caps = strstr(text.data, "\nCapEff:");
     uint64_t gid;
 
-    if (!uids || !gids || !groups || sscanf(uids, " Uid: %*u %*u %*u %lu", &ret->uid) != 1 ||
+    if (!uids || !gids || !groups || !caps ||
+        sscanf(uids, " Uid: %*u %*u %*u %lu", &ret->uid) != 1 ||
         sscanf(gids, " Gid: %*u %*u %*u %lu", &gid) != 1)
         return -ENODATA;
+    /* Root may have given up the right. Anyone can have it in a user namespace of their own. */
+    ret->reads_all = ret->uid == 0 && strtoull(strchr(caps, ':') + 1, NULL, 16) &
+                                          (1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH);
     /* The next line begins with a letter, which ends the list. */
     for (char *at = strchr(groups, ':') + 1, *before = NULL; at != before;
          before = at, gid = strtoul(before, &at, 10))
@@ -44,7 +50,7 @@ static int read_user(struct target *target, struct user *ret)
 /* `right` is one of the mode bits for others, such as S_IROTH. */
 static bool is_allowed(const struct user *user, int fd, const struct stat *status, mode_t right)
 {
-    if (user->uid == 0)
+    if (user->reads_all)
         return true;
     if (user->uid == status->st_uid)
         return status->st_mode & right << 6;
