@@ -181,7 +181,7 @@ def test_the_tiers_of_a_dotnet_method_are_one_function_under_whole_stacks(scratc
     functions = by_name(report(scratch / "out")["functions"])
     hot = functions["int64 [Managed] Work.Managed::Hot(int32,bool)"]
     assert len({version["tier"] for version in hot["versions"]}) >= 2
-    assert_under(scratch / "out", "Managed::Hot", "Managed::Main")
+    assert_under(scratch / "out", "Work.Managed.Hot(int, bool)", "Work.Managed.Main()")
 
 
 @pytest.mark.parametrize("options", [(), ("--buildid-mmap",)], ids=["inode", "build id"])

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "runtimes/coreclr/coreclr.h"
 #include "runtimes/coreclr/coreclr.skel.h"
+#include "runtimes/coreclr/title.h"
 
 /* The JIT leaves it out of small optimized methods. */
 static bool keeps_frame_pointer(const struct range *range, bool interrupted)
@@ -30,4 +31,5 @@ const struct runtime coreclr_runtime = {
     .replaces = replaces,
     .decode_debug_data = coreclr_decode_debug_data,
     .spell_method = coreclr_spell_without_tier,
+    .spell_title = coreclr_spell_title,
 };
