@@ -25,7 +25,8 @@ struct MonoUnwindInfo {
 };
 
 struct MonoMethod {
-    __u64 token, klass, signature, name;
+    __u32 flags, token;
+    __u64 klass, signature, name;
     __u32 : 2, wrapper_type : 5, : 5, is_inflated : 1;
 };
 
@@ -47,6 +48,12 @@ struct MonoType {
 struct MonoClass {
     __u64 before[6], nested_in, image, name, name_space, between[12];
     struct MonoType byval_arg;
+};
+
+struct MonoImage {
+    __u64 before[2], raw_data;
+    __u32 raw_data_len;
+    __u64 name, between[16], heap_guid;
 };
 
 struct MonoArrayType {
@@ -79,7 +86,17 @@ struct InterpFrame {
 
 struct MonoDomain {
     __u32 before[47], domain_id;
-    __u64 between[17], jit_info_table, after[20], runtime_info;
+    __u64 between[17], jit_info_table, after[20], runtime_info, debug_info;
+};
+
+struct DebugDomainInfo {
+    __u64 mp, method_hash;
+};
+
+struct MonoDebugMethodAddress {
+    __u64 code_start;
+    __u32 code_size;
+    __u8 data[];
 };
 
 struct MonoJitInfoTable {
@@ -97,6 +114,15 @@ struct MonoInternalHashTable {
     __u64 functions[3];
     __u32 size, num_entries;
     __u64 table;
+};
+
+struct GHashTable {
+    __u64 functions[2], table;
+    __u32 table_size;
+};
+
+struct Slot {
+    __u64 key, value, next;
 };
 
 struct MonoJitDomainInfo {

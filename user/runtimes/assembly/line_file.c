@@ -50,8 +50,7 @@ bool line_file_copy_method(const struct line_file *file, uint32_t row, struct bu
     if (!decode_table(file->format, buffer_cursor(&table), &points))
         return false;
     buffer_add_varint(data, file->format);
-    buffer_add_varint(data, table.size);
-    buffer_add(data, table.data, table.size);
+    buffer_add_block(data, table.data, table.size);
     VECTOR_FOREACH (point, &points) {
         if (!point->line || find_document(&copied, point->document))
             continue;
@@ -75,6 +74,10 @@ void line_file_decode_method(struct cursor *data, const span_list *il_offsets,
 
         VECTOR_PUSH(&documents, (struct document){number, cursor_text(data)});
     }
+
+    const struct line_point *last = NULL;
+    uint32_t scope = 0;
+
     VECTOR_FOREACH (span, il_offsets) {
         size_t begun = VECTOR_PARTITION(point, &points, point->il_offset <= span->number);
         const struct line_point *point = begun ? &points.items[begun - 1] : NULL;
@@ -83,11 +86,11 @@ void line_file_decode_method(struct cursor *data, const span_list *il_offsets,
 
         if (!document)
             continue;
-
-        struct source_scope scope = {
-            .file = document->path, .line = point->line, .column = point->column};
-
-        source_table_add_span(table, span->offset, (uint64_t)span->offset + span->size,
-                              source_table_add_scope(table, scope));
+        if (point != last)
+            scope = source_table_add_scope(table, (struct source_scope){.file = document->path,
+                                                                        .line = point->line,
+                                                                        .column = point->column});
+        source_table_add_span(table, span->offset, (uint64_t)span->offset + span->size, scope);
+        last = point;
     }
 }

@@ -220,11 +220,12 @@ int metadata_parse(const void *data, size_t size, struct metadata *ret)
             metadata.pdb = stream;
     }
 
-    /* A PDB may have no strings. */
-    bool strings_end = metadata.strings.left ? !metadata.strings.data[metadata.strings.left - 1]
-                                             : metadata.pdb.left != 0;
+    bool strings_end = metadata.strings.left && !metadata.strings.data[metadata.strings.left - 1];
 
-    if (header.magic != METADATA_MAGIC || root.failed || !strings_end ||
+    /* Lines need no strings. A PDB may have none, and Mono.Cecil pads them with leftovers. */
+    if (metadata.pdb.left)
+        metadata.strings = (struct cursor){};
+    if (header.magic != METADATA_MAGIC || root.failed || !(strings_end || metadata.pdb.left) ||
         parse_tables(tables, &metadata) < 0)
         return -EUCLEAN;
     *ret = metadata;

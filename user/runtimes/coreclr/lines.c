@@ -21,8 +21,7 @@ void coreclr_add_debug_data(struct clr *clr, const struct coreclr_method *method
     if (!file || file->format == LINES_NONE)
         return;
     buffer_add_varint(&data, clr->layout->version);
-    buffer_add_varint(&data, head->bounds_size);
-    buffer_add(&data, method->bounds, head->bounds_size);
+    buffer_add_block(&data, method->bounds, head->bounds_size);
     if (line_file_copy_method(file, head->row, &data))
         symbol_detail_add(details, DETAIL_DEBUG_DATA, data.data, data.size);
 }

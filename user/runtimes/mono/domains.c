@@ -8,7 +8,7 @@
 
 #define PIECES_MAX (1 << 20)
 
-/* instance->state is a hash table of these, by `start`. */
+/* A process has a hash table of these, by `start`. */
 struct piece {
     uint64_t start, domain;
     uint32_t size;
@@ -17,21 +17,21 @@ struct piece {
 
 void mono_domains_remove(struct instance *instance, const struct mono_code *code)
 {
-    struct piece *pieces = instance->state, *piece;
+    struct piece *pieces = mono_state_of(instance)->pieces, *piece;
 
     HASH_FIND(hh, pieces, &code->start, sizeof(code->start), piece);
     if (!piece)
         return;
     HASH_DEL(pieces, piece);
     free(piece);
-    instance->state = pieces;
+    mono_state_of(instance)->pieces = pieces;
 }
 
 void mono_domains_add(struct instance *instance, const struct mono_code *code)
 {
     mono_domains_remove(instance, code);
 
-    struct piece *pieces = instance->state;
+    struct piece *pieces = mono_state_of(instance)->pieces;
 
     if (!code->domain_id || HASH_COUNT(pieces) >= PIECES_MAX)
         return;
@@ -40,12 +40,12 @@ void mono_domains_add(struct instance *instance, const struct mono_code *code)
 
     *piece = (struct piece){code->start, code->domain, code->size};
     HASH_ADD(hh, pieces, start, sizeof(piece->start), piece);
-    instance->state = pieces;
+    mono_state_of(instance)->pieces = pieces;
 }
 
 void mono_domains_unload(struct instance *instance, uint64_t domain, struct sink *sink)
 {
-    struct piece *pieces = instance->state, *piece, *next;
+    struct piece *pieces = mono_state_of(instance)->pieces, *piece, *next;
 
     HASH_ITER (hh, pieces, piece, next) {
         if (piece->domain != domain)
@@ -54,12 +54,12 @@ void mono_domains_unload(struct instance *instance, uint64_t domain, struct sink
         HASH_DEL(pieces, piece);
         free(piece);
     }
-    instance->state = pieces;
+    mono_state_of(instance)->pieces = pieces;
 }
 
 void mono_domains_release(struct instance *instance)
 {
-    struct piece *pieces = instance->state, *piece, *next;
+    struct piece *pieces = mono_state_of(instance)->pieces, *piece, *next;
 
     HASH_ITER (hh, pieces, piece, next) {
         HASH_DEL(pieces, piece);

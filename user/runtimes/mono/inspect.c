@@ -26,15 +26,19 @@ static const struct getter {
     const char *function, *field;
     size_t offset;
 } getters[] = {
+    {"mono_class_get_image", FIELD(MonoClass, image)},
     {"mono_class_get_name", FIELD(MonoClass, name)},
     {"mono_class_get_namespace", FIELD(MonoClass, name_space)},
     {"mono_class_get_nesting_type", FIELD(MonoClass, nested_in)},
     {"mono_class_get_type", FIELD(MonoClass, byval_arg)},
+    {"mono_debug_domain_create", FIELD(MonoDomain, debug_info)},
     {"mono_domain_get_id", FIELD(MonoDomain, domain_id)},
+    {"mono_image_get_filename", FIELD(MonoImage, name)},
     {"mono_jit_info_get_code_size", FIELD(MonoJitInfo, code_size)},
     {"mono_jit_info_get_code_start", FIELD(MonoJitInfo, code_start)},
     {"mono_method_get_class", FIELD(MonoMethod, klass)},
     {"mono_method_get_name", FIELD(MonoMethod, name)},
+    {"mono_method_get_token", FIELD(MonoMethod, token)},
     {"mono_signature_get_param_count", FIELD(MonoMethodSignature, param_count)},
 };
 

@@ -40,6 +40,10 @@ void mono_load(struct instance *instance, const struct mono_code *code, struct s
         return;
     }
     symbol_detail_add(&details, DETAIL_FRAME, code->data, code->rules_size);
+    if (sink_takes_debug_data(sink))
+        mono_add_debug_data(instance, code, &details);
+    else
+        line_cache_clear(&mono_state_of(instance)->line_files);
     sink_load(sink, code->start, code->size,
               &(struct symbol_parts){
                   .class = &classes[code->kind],

@@ -1,11 +1,22 @@
 /*
- * What the files of the Mono runtime share. A `struct mono_code` is always the caller's. The only
- * state of a process is the list of each domain's code, which domains.c owns.
+ * What the files of the Mono runtime share. A `struct mono_code` is always the caller's.
  */
 #pragma once
 
 #include "bpf/runtimes/mono/code.h"
+#include "runtimes/assembly/line_cache.h"
 #include "runtimes/runtime.h"
+
+/* What is kept for one process. */
+struct mono_state {
+    struct piece *pieces;         /* each domain's code, which domains.c owns */
+    struct line_cache line_files; /* empty while nobody profiles */
+};
+
+static inline struct mono_state *mono_state_of(struct instance *instance)
+{
+    return instance->state = instance->state ?: NEW(struct mono_state);
+}
 
 static inline const struct mono_layout *mono_layout_of(const struct build *build)
 {
@@ -23,6 +34,12 @@ bool mono_read_native_frame(struct unwinding *unwinding, const struct build *bui
 
 /* load.c: names code that has been through mono_read_name(), or counts it as skipped. */
 void mono_load(struct instance *instance, const struct mono_code *code, struct sink *sink);
+
+/* lines.c: the first adds DETAIL_DEBUG_DATA, if the code has lines. */
+void mono_add_debug_data(struct instance *instance, const struct mono_code *code,
+                         struct buffer *details);
+void mono_decode_debug_data(const struct symbol *symbol, struct cursor *data,
+                            struct source_table *table);
 
 /* name.c: appends the name as `mono --jitmap` spells it. False if it is unread or damaged. */
 bool mono_spell(const struct mono_code *code, struct buffer *name);

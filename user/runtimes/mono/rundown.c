@@ -181,7 +181,14 @@ static int walk_domains(struct instance *instance, struct sink *sink,
 
 int mono_rundown(struct instance *instance, struct sink *sink)
 {
-    return walk_domains(instance, sink, list_compiled);
+    struct line_cache *line_files = &mono_state_of(instance)->line_files;
+
+    line_cache_clear(line_files); /* a PDB may have been put in place since */
+
+    int r = walk_domains(instance, sink, list_compiled);
+
+    line_cache_clear(line_files); /* events will need few of them again */
+    return r;
 }
 
 int mono_rundown_interpreted(struct instance *instance, struct sink *sink)
