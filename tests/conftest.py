@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("rig", "perf", "churn", "cpython", "dotnet", "mono")
+pytest.register_assert_rewrite("rig", "perf", "churn", "cpython", "csharp_lines", "dotnet", "mono")
 
 from manager import Manager  # noqa: E402
 from rig import CACHE, PRIVATE, STATE, WORKLOADS, Child, Daemon, run  # noqa: E402

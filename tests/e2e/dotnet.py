@@ -60,8 +60,12 @@ def build(name, *sources, text=None):
     kept = root(8).parent / f"{name}-{hashlib.sha256(inputs).hexdigest()[:16]}.dll"
     if not kept.exists():
         run(root(8) / "dotnet", compiler(8), options, env=environment)
+        if "-debug:portable" in sources:
+            shutil.copy(output.with_suffix(".pdb"), kept.with_suffix(".pdb"))
         Path(shutil.copy(output, f"{kept}.new")).rename(kept)
     shutil.copy(kept, output)
+    if "-debug:portable" in sources:
+        shutil.copy(kept.with_suffix(".pdb"), output.with_suffix(".pdb"))
     framework = {"name": "Microsoft.NETCore.App", "version": "8.0.0"}
     configure(BUILT, name, framework=framework, rollForward="Major")
     return output

@@ -1,27 +1,12 @@
 /* A .NET assembly: its PE image, its ReadyToRun tables and its ECMA-335 metadata. */
 #include "fuzz.h"
+#include "image.h"
 #include "runtimes/coreclr/bounds.h"
 #include "runtimes/coreclr/ready_to_run.h"
 #include "runtimes/coreclr/spelling.h"
 
 #define ROWS_MAX 64
 #define VERSION_FIRST 8
-
-struct file {
-    struct image_source source;
-    struct cursor bytes;
-};
-
-static int read_file(struct image_source *source, uint64_t offset, void *ret, size_t size)
-{
-    struct cursor bytes = CONTAINER_OF(source, struct file, source)->bytes;
-
-    cursor_take(&bytes, offset);
-
-    const void *found = cursor_take(&bytes, size);
-
-    return !bytes.failed && memcpy(ret, found, size) ? 0 : -EFAULT;
-}
 
 static void spell_row(const struct metadata *metadata, uint32_t row)
 {
@@ -40,7 +25,7 @@ static void spell_row(const struct metadata *metadata, uint32_t row)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct file file = {{read_file}, {(const char *)data, size}};
+    struct fuzz_image file = fuzz_image(data, size);
     unsigned version = VERSION_FIRST + size % 3;
     AUTO_VECTOR span_list spans = {};
     struct metadata metadata;

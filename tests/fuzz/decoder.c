@@ -87,7 +87,7 @@ static void send_event(struct cursor *input, struct instance *instance, struct s
 static size_t play(struct cursor input, bool run_down)
 {
     struct instance instance = {build, bias, &target};
-    struct sink sink = {.bytes_max = 64 * MIB};
+    struct sink sink = {.bytes_max = 64 * MIB, .debug_bytes_max = 32 * MIB};
 
     target = (struct target){.id.pid = pid, .deadline = NEVER};
     reads = 0;

@@ -12,6 +12,7 @@ import signal
 import struct
 from pathlib import Path
 
+import csharp_lines
 import dotnet
 import ittapi
 import java
@@ -79,6 +80,14 @@ def test_perf_data(seeds):
     fuzz("perf_data", seeds, 1000)
 
 
+def entries_of(segment):
+    rest, frames = segment.read_bytes()[48:], b""
+    while rest:
+        end = 8 + struct.unpack_from("I", rest)[0]
+        rest, frames = rest[end:], frames + rest[8:end]
+    return run("zstd", "-dc", input=frames + b"\1\0\0", text=False).stdout
+
+
 def test_journal(seeds):
     daemon = Daemon()
     jit = daemon.minijit()
@@ -90,12 +99,7 @@ def test_journal(seeds):
     Daemon().stop()
     fixtures = Path(__file__).parents[1].glob("fixtures/*/journal/*")
     for number, segment in enumerate([*(STATE / "journal").iterdir(), *fixtures]):
-        rest, frames = segment.read_bytes()[48:], b""
-        while rest:
-            end = 8 + struct.unpack_from("I", rest)[0]
-            rest, frames = rest[end:], frames + rest[8:end]
-        entries = run("zstd", "-dc", input=frames + b"\1\0\0", text=False).stdout
-        (seeds / f"entries{number}").write_bytes(entries)
+        (seeds / f"entries{number}").write_bytes(entries_of(segment))
         shutil.copy(segment, seeds / f"segment{number}")
     fuzz("journal", seeds, 5000)
 
@@ -106,6 +110,40 @@ def test_assembly(seeds):
         precompiled = dotnet.find(version, "shared/*Core.App/*/System.IO.FileSystem.DriveInfo.dll")
         shutil.copy(precompiled, seeds / str(version))
     fuzz("assembly", seeds, 20000)
+
+
+def test_line_file(seeds):
+    shutil.copy(csharp_lines.dotnet_program().with_suffix(".pdb"), seeds)
+    shutil.copy(f"{csharp_lines.mono_program()}.mdb", seeds)
+    (seeds / "embedded").write_bytes(dotnet.plugin())
+    fuzz("line_file", seeds, 20000)
+
+
+def test_assembly_debug_data(seeds):
+    daemon = Daemon("--always-detail")
+    children = [csharp_lines.start_dotnet(version) for version in (8, 10)]
+    children += [csharp_lines.start_mono("6.8", "--debug", csharp_lines.mono_program())]
+    for child in children:
+        child.ask("warm")
+    daemon.sync()
+    daemon.stop()
+    # A detail is its type, its size and its bytes. This kind ends with the path of a source file.
+    entries = b"".join(map(entries_of, (STATE / "journal").iterdir()))
+    for found in re.finditer(rb"\x09(?=([\x20-\x7f]))", entries):
+        data = entries[found.end() + 1 :][: found[1][0]]
+        if data.endswith(b"Lines.cs\0"):
+            (seeds / str(found.start())).write_bytes(data)
+    assert len(list(seeds.iterdir())) > 20
+    fuzz("assembly_debug_data", seeds, 50000)
+
+
+def test_csharp_title(seeds, scratch):
+    child = dotnet.start(10, scratch)
+    assert child.ask("shapes") == child.ask(dotnet.compile_command(10, scratch)) == "0"
+    for number, (*_, name) in enumerate(dotnet.own_list(scratch, child.pid)):
+        if number % 20 == 0 or "[Managed]" in name:
+            (seeds / str(number)).write_text(re.sub(r"\[\w+\]$", "", name))
+    fuzz("csharp_title", seeds, 50000)
 
 
 def test_elf(seeds):

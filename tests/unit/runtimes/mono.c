@@ -32,7 +32,7 @@ static void build_world(struct world *w)
                   .byval_arg = {AT(w->klass), .type = MONO_TYPE_CLASS}},
         .parameter = {AT(w->klass), .type = MONO_TYPE_SZARRAY, .byref = 1},
         .signature = {0, 1, AT(w->parameter)},
-        .method = {0, AT(w->klass), AT(w->signature), AT("Run")},
+        .method = {.klass = AT(w->klass), AT(w->signature), AT("Run")},
         .info = {AT(w->method), .code_start = CODE, .code_size = 16, .has_arch_eh_info = 1},
         .interpreted = {AT(w->method), .jinfo = AT(w->info), .domain = AT(w->domain)},
         .chunk = {1, 1, CODE + 16, .data = {AT(w->info)}},
@@ -64,6 +64,7 @@ static void assert_rundown(const struct world *w, int result, size_t count, cons
     VECTOR_FOREACH (record, &sink.records)
         assert_string_equal(record->symbol->name, name);
     record_list_free(&sink.records);
+    free(instance.state);
 }
 
 TEST(mono_spells_a_namespace_of_any_length)
