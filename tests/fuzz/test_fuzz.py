@@ -16,6 +16,7 @@ import csharp_lines
 import dotnet
 import ittapi
 import java
+import mono
 import perf
 import pytest
 import zoo
@@ -167,9 +168,17 @@ def test_frames(seeds):
     fuzz("frames", seeds, 5000)
 
 
-@pytest.mark.parametrize("runtime", zoo.RUNTIMES)
+def start_with_lines(runtime):
+    """As zoo.start(), for a program whose debug data gets read too."""
+    if runtime == "mono-lines":
+        child = csharp_lines.start_mono("6.8", "--debug", csharp_lines.mono_program())
+        return child, mono.executable("6.8")
+    return csharp_lines.start_dotnet(10), dotnet.find(10, "shared/*/*/libcoreclr.so")
+
+
+@pytest.mark.parametrize("runtime", [*zoo.RUNTIMES, "coreclr-lines", "mono-lines"])
 def test_decoder(runtime, seeds):
-    child, file = zoo.start(runtime)
+    child, file = (zoo.start if runtime in zoo.RUNTIMES else start_with_lines)(runtime)
     child.process.send_signal(signal.SIGSTOP)
     start = re.search(rf"^(\w+)-.* {file}$", Path(f"/proc/{child.pid}/maps").read_text(), re.M)[1]
     for kind in range(5):
