@@ -71,7 +71,7 @@ def folded(path):
 
 def short(name):
     found = re.search(
-        r"(?:Callers\S*\.|(?:Callers|Square|Circle|Line)::)(\w+)\(|^(?:JS:)?(\w+) \S*callers\.js",
+        r"(?:Callers\S*|^Square|^Circle|^Line)\.(\w+)\(|^(?:JS:)?(\w+) \S*callers\.js",
         name,
     )
     return (found[1] or found[2]) if found else name
@@ -147,7 +147,7 @@ def test_dotnet_has_its_known_stack_at_each_instruction_and_no_stub_is_unnamed(
     child = start_dotnet(version)
     daemon.sync()
     child.ask("calls 700")
-    wanted = {"stub .*": 100, "[ABC]": 100}
+    wanted = {"stub .*": 100, "[ABC]": 100, "Area": 1}
     leaves = sweep(child, "calls 1000000", scratch, DOTNET_CALLS, "Main", wanted)
     assert not named(leaves, ".*unnamed.*")
 
