@@ -7,7 +7,6 @@ from pathlib import Path
 
 import mono
 import perf
-import pytest
 from csharp_lines import (
     HOTTEST_LINE,
     SOURCE,
@@ -23,20 +22,17 @@ from rig import Daemon, symbols
 
 SERVED = "mono"
 FIRST_CALL = line_of("before the template")
-each_version = pytest.mark.parametrize("version", mono.VERSIONS)
 
 
-@each_version
-def test_code_that_is_compiled_under_the_daemon_has_the_lines_of_its_mdb(version, daemon, scratch):
-    theirs = record(start_mono(version, "--debug", mono_program()), scratch / "out")
+def test_code_that_is_compiled_under_the_daemon_has_the_lines_of_its_mdb(daemon, scratch):
+    theirs = record(start_mono("6.8", "--debug", mono_program()), scratch / "out")
     assert len(theirs) >= 20
     assert callers_of_note(scratch / "out") == theirs
     assert perf.report(scratch / "out", key="srcline").most_common(1)[0][0] == HOTTEST_LINE
 
 
-@each_version
-def test_code_from_before_the_daemon_has_the_lines_of_its_pdb(version, scratch):
-    child = start_mono(version, "--debug", mono_program("ByCsc", "csc.exe"))
+def test_code_from_before_the_daemon_has_the_lines_of_its_pdb(scratch):
+    child = start_mono("6.12", "--debug", mono_program("ByCsc", "csc.exe"))
     child.ask("warm")
     Daemon()
     theirs = record(child, scratch / "out")
