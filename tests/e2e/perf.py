@@ -97,7 +97,7 @@ def lines_of_images():
         f'exec {shutil.which("addr2line")} "$@"\n'
     )
     tool.chmod(0o755)
-    return os.environ | {"PATH": f"{tool.parent}:{os.environ['PATH']}"}
+    return os.environ | {"PERF_EXEC_PATH": str(tool.parent)}
 
 
 def source_stacks(path):

@@ -43,7 +43,7 @@ def callers_of_spin(path):
     found = Counter()
     for stack in perf.source_stacks(path):
         frames = [method(f.name) + (f"@{f.line}" if f.line else "") for f in stack if "(" in f.name]
-        text = re.search(r"(?:^| )spin\S* (.*main@\S+)", " ".join(frames))
+        text = re.search(r"(?:^| )spin(?:@Traced\S+)? (.*main@\S+)", " ".join(frames))
         if text:
             found[text[1]] += 1
     assert found.total() > 100
@@ -89,7 +89,10 @@ def test_with_the_jvms_flag_a_leaf_has_its_inlined_method_and_line(version, scra
     assert line["name"] == HOTTEST_LINE
     assert line["share"] > 0.7
     assert described["caveats"] == []
-    assert perf.report(scratch / "out", key="srcline").most_common(1)[0][0] == HOTTEST_LINE
+    assert (
+        perf.report(scratch / "out", key="srcline", env=perf.lines_of_images()).most_common(1)[0][0]
+        == HOTTEST_LINE
+    )
 
 
 @pytest.mark.parametrize("version", java.VERSIONS)
@@ -123,7 +126,9 @@ def test_plain_perf_has_inlined_callers_from_its_first_sample_on(daemon, scratch
     # Frame pointers do not tell which method the interpreter runs.
     chains = {
         " ".join(
-            f"{method(f.name)}@{f.line}" for f in stack if re.search("inner|middle|outer", f.name)
+            f"{method(f.name)}@{f.line}"
+            for f in stack
+            if re.search(r"Traced\.(inner|middle|outer)", f.name)
         )
         for stack in perf.source_stacks(scratch / "out")
     }

@@ -94,7 +94,7 @@ def hottest(scratch):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_callers_have_their_inlined_functions_and_lines_in_each_tier(version, daemon, scratch):
-    process = start(version)
+    process = start(version, *["--no-maglev"] * (version < 25))
     for tier in ("sparkplug", *["maglev"] * (version >= 25), "turbofan"):
         compile_outer(process, tier)
         traces = within("traced.js", record(process, "t.outer(1)", scratch), END_OF_OUTER)
@@ -127,15 +127,27 @@ def test_a_maglev_that_keeps_no_table_gets_no_line_and_the_report_says_so(daemon
     assert "which line or inlined function Maglev's" in report(scratch).stdout.splitlines()[1]
 
 
-@pytest.mark.parametrize("version", [20, 26])
-def test_the_callers_in_a_compiler_have_v8s_own_lines(version, daemon, scratch):
-    process = start(version, "--always-sparkplug")
+@pytest.mark.parametrize(("version", "maglev"), [(20, False), (26, False), (26, True)])
+def test_the_callers_in_a_compiler_have_v8s_own_lines(version, maglev, daemon, scratch):
+    process = start(version, "--always-sparkplug", "--maglev" if maglev else "--no-maglev")
     action = f"t.compile('{node.typescript()}')"
     process.do(f"for (let i = 0; i < 10; i++) {action}")
     traces = within("typescript.js", record(process, action, scratch, 2000))
     ours = within("typescript.js", callers_of_spin(scratch / "out"))
     assert len(ours) > 10
-    assert ours - traces == set()
+    source = (node.typescript() / "typescript.js").read_text().split("\n")
+
+    def is_loop_around(our, their):
+        """Maglev's own table has all but the first turn of a loop at the loop's line."""
+        first, line = (int(at.split(":")[1]) - 1 for at in (our, their))
+        loop = re.match(r"( +)(for|while|do)\b", source[first])
+        return maglev and loop and first < line < source.index(loop[1] + "}", first)
+
+    def agrees(stack, trace):
+        pairs = zip(stack, trace, strict=False)
+        return len(stack) == len(trace) and all(a == b or is_loop_around(a, b) for a, b in pairs)
+
+    assert [s for s in ours if not any(agrees(s, trace) for trace in traces)] == []
 
 
 def compile_typescript(scratch, *options):

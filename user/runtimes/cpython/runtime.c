@@ -1,6 +1,7 @@
 /* CPython's copy-and-patch JIT. Each trace is an executor, in a mapping of its own. */
 #include "runtimes/cpython/cpython.h"
 
+#include "runtimes/cpython/calls.h"
 #include "runtimes/cpython/cpython.skel.h"
 
 const struct runtime cpython_runtime = {
@@ -11,6 +12,7 @@ const struct runtime cpython_runtime = {
     .decode = cpython_decode,
     .rundown = cpython_rundown,
     .release = cpython_forget_stubs,
+    .decode_debug_data = cpython_decode_debug_data,
     .spell_method = cpython_spell_method,
     .unwind = cpython_unwind,
 };

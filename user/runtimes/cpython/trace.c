@@ -16,6 +16,8 @@ struct step {
     uint32_t offset, size;
     uint8_t code;   /* which of the copy's code objects it runs in, from 1; 0 if unknown */
     uint16_t index; /* of its instruction; 0 if unknown */
+    uint16_t call;  /* the micro-op that pushed its frame, from 1; 0 if that was there before */
+    uint32_t scope; /* its number in the debug data, once it has one */
     int exit;       /* the executor's exit that it is, or CPYTHON_UNKNOWN */
 };
 
@@ -91,7 +93,7 @@ static bool changes_frame(const char *name)
 static void find_codes(struct trace *trace)
 {
     uint8_t code = trace->copy->origin.offset == CPYTHON_UNKNOWN ? 0 : 1;
-    AUTO_VECTOR VECTOR(uint8_t) callers = {};
+    uint16_t call = 0;
 
     for (size_t i = 0, first = 0; i < trace->body; i++) {
         const char *name = trace->steps[i].name;
@@ -102,14 +104,12 @@ static void find_codes(struct trace *trace)
             code = told;
         if (!changes_frame(name) && i + 1 < trace->body)
             continue;
-        while (first <= i)
-            trace->steps[first++].code = code;
-        if (calls) {
-            VECTOR_PUSH(&callers, code);
-            code = told;
-        } else {
-            code = callers.count ? callers.items[--callers.count] : 0;
+        for (; first <= i; first++) {
+            trace->steps[first].code = code;
+            trace->steps[first].call = call;
         }
+        code = calls ? told : call ? trace->steps[call - 1].code : 0;
+        call = calls ? i + 1 : call ? trace->steps[call - 1].call : 0;
     }
 }
 
@@ -148,10 +148,16 @@ static void find_instructions(struct trace *trace)
         for (size_t k = 0; uop->jumps && k < ARRAY_SIZE(targets); k++) {
             if (targets[k] >= trace->body && !steps[targets[k]].code) {
                 steps[targets[k]].code = steps[i].code;
+                steps[targets[k]].call = steps[i].call;
                 steps[targets[k]].index = steps[i].index;
             }
         }
     }
+}
+
+static uint32_t line_of(const struct trace *trace, const struct step *step)
+{
+    return step->code && step->index ? line_at(trace->copy, step->code - 1, step->index) : 0;
 }
 
 static void add_spans(const struct trace *trace, struct buffer *details)
@@ -161,8 +167,7 @@ static void add_spans(const struct trace *trace, struct buffer *details)
 
     for (size_t i = 0; i < trace->count; i++) {
         const struct step *step = &trace->steps[i];
-        uint32_t line =
-            step->code && step->index ? line_at(trace->copy, step->code - 1, step->index) : 0;
+        uint32_t line = line_of(trace, step);
         const char *file = step->code > 1 ? trace->files[step->code - 1] : NULL;
 
         if (!step->size)
@@ -176,6 +181,65 @@ static void add_spans(const struct trace *trace, struct buffer *details)
     }
     symbol_detail_add_spans(details, DETAIL_PARTS, &parts);
     symbol_detail_add_spans(details, DETAIL_LINES, &lines);
+}
+
+/* As `-X perf` has it. */
+static char *spell_function(const struct trace *trace, size_t code)
+{
+    struct cpython_text qualname = trace->copy->codes[code].qualname;
+    AUTO_FREE char *function = cpython_utf8(text_of(trace->copy, qualname), qualname.width);
+
+    return xprintf("py::%s:%s", function, trace->files[code]);
+}
+
+static void add_functions(const struct trace *trace, struct buffer *data)
+{
+    AUTO_BUFFER struct buffer texts = {};
+
+    for (size_t i = 0; i < trace->copy->code_count; i++) {
+        AUTO_FREE char *name = spell_function(trace, i);
+
+        buffer_add(&texts, name, strlen(name) + 1);
+        buffer_add(&texts, trace->files[i], strlen(trace->files[i]) + 1);
+    }
+    BUFFER_ADD(&texts, "py::[unknown function]\0");
+    buffer_add_block(data, texts.data, texts.size);
+}
+
+/*
+ * In the form of calls.h. Code that the trace returns to is not shown as the caller of what came
+ * before, since only a guard after the return finds out whether it was.
+ */
+static void add_calls(struct trace *trace, struct buffer *details)
+{
+    AUTO_BUFFER struct buffer data = {}, scopes = {}, spans = {};
+    uint32_t count = 0, last[3] = {};
+    bool leaves_function = false;
+
+    for (size_t i = 0; i < trace->count; i++) {
+        struct step *step = &trace->steps[i];
+        const uint32_t scope[] = {step->call ? trace->steps[step->call - 1].scope : 0,
+                                  step->code ? step->code - 1U : trace->copy->code_count,
+                                  line_of(trace, step)};
+
+        if (i >= trace->body && !step->code)
+            continue;
+        if (!count || memcmp(scope, last, sizeof(last)) != 0) {
+            for (size_t k = 0; k < ARRAY_SIZE(scope); k++)
+                buffer_add_varint(&scopes, last[k] = scope[k]);
+            count++;
+        }
+        buffer_add_varint(&spans, step->offset);
+        buffer_add_varint(&spans, step->size);
+        buffer_add_varint(&spans, step->scope = count);
+        leaves_function |= step->code != 1 || step->call;
+    }
+    if (!leaves_function)
+        return;
+    add_functions(trace, &data);
+    buffer_add_block(&data, scopes.data, scopes.size);
+    buffer_add(&data, spans.data, spans.size);
+    symbol_detail_add(details, DETAIL_DEBUG_DATA, data.data, data.size);
 }
 
 static json_t *known(int64_t number)
@@ -224,14 +288,13 @@ static void add_facts(const struct trace *trace, struct buffer *details)
 static char *spell(const struct trace *trace, uint32_t line)
 {
     const struct cpython_copy *copy = trace->copy;
-    struct cpython_text qualname = copy->codes[0].qualname;
-    AUTO_FREE char *function = cpython_utf8(text_of(copy, qualname), qualname.width);
+    AUTO_FREE char *function = spell_function(trace, 0);
     AUTO_FREE char *descent =
         !copy->parent_start     ? xstrdup("")
         : copy->origin.exit < 0 ? xprintf(", an exit of #%08x", copy->parent_id)
                                 : xprintf(", exit %d of #%08x", copy->origin.exit, copy->parent_id);
 
-    return xprintf("py::%s:%s:%u [#%08x%s]", function, trace->files[0], line, copy->id, descent);
+    return xprintf("%s:%u [#%08x%s]", function, line, copy->id, descent);
 }
 
 /* Without the line and what follows, it is the name that `-X perf` gives the function. */
@@ -273,6 +336,7 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
     cpython_describe_frame((const void *)instance->build->layout, header, &details);
     cpython_load_stubs(instance, copy, &details, sink);
     add_spans(&trace, &details);
+    add_calls(&trace, &details);
     add_facts(&trace, &details);
 
     uint32_t line = line_at(copy, 0, copy->origin.offset) ?: (uint32_t)copy->codes[0].first_line;
