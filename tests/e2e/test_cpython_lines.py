@@ -39,8 +39,8 @@ def test_time_in_a_trace_goes_to_the_function_whose_code_it_is(version, scratch)
         by_line = sum(
             lines.get(f"{SCRIPT}:{n}", 0) for n in lines_of_functions(version, SCRIPT)[name]
         )
-        assert by_line >= 0.9 * functions[f"py::{name}:{SCRIPT}"] > 20
-        assert by_line <= functions[f"py::{name}:{SCRIPT}"]
+        # The code that enters a trace is its function's, and has no line.
+        assert 20 < by_line <= functions[f"py::{name}:{SCRIPT}"] < 1.5 * by_line
     folded = jitsym("report", "-i", scratch / "out", "--folded").stdout
     assert f";py::loop:{SCRIPT};py::step:{SCRIPT} " in folded
     assert f"py::step:{SCRIPT};py::loop" not in folded

@@ -173,8 +173,10 @@ static void decode_compiled(struct decoder *decoder, struct cursor *data)
         memcpy(&description, bytes, sizeof(description));
         if (description._pc_offset <= (int64_t)done)
             continue;
-        source_table_add_span(decoder->table, describes_all ? done : description._pc_offset - 1U,
-                              description._pc_offset,
+
+        uint64_t end = (uint64_t)description._pc_offset + (describes_all ? SOURCE_SKID : 0);
+
+        source_table_add_span(decoder->table, describes_all ? done + SOURCE_SKID : end - 1, end,
                               add_scope(decoder, description._scope_decode_offset, 0));
         done = description._pc_offset;
     }
