@@ -1,5 +1,6 @@
 """Whether the hottest functions of real programs are those that the runtimes' profilers find."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -10,10 +11,11 @@ import perf
 import pytest
 from judge import class_path
 from measure import cpu_seconds
-from rig import PATIENCE, jitsym
+from rig import PATIENCE, jitsym, run
 
 SERVED = "hotspot,v8"
 CPU_SECONDS = 20
+FIRST_TO_EXPAND_LEAVES = 25  # before it, Node's profiler has inlined functions only for callers
 ALL_INSTRUCTIONS = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints")
 TYPESCRIPT = """const ts = require(process.argv[1]);
 for (let i = 0; i < 25; i++)
@@ -94,11 +96,13 @@ def judge_java_against_async_profiler(program, version, flags, daemon, scratch):
 
 @pytest.mark.parametrize("version", [20, 22, 24, 25, 26])
 def judge_node_against_its_own_profiler(version, daemon, scratch):
-    """V8 gives the time of a builtin or of its own C++ to the function that called it."""
+    """V8 gives a builtin's time to the next function that frame pointers lead to, which is not its
+    caller if the builtin has no frame. With -g we follow the same pointers."""
     flags = ("--cpu-prof", "--cpu-prof-interval=613", "--cpu-prof-name=theirs")
     command = (node.home(version) / "bin/node", *flags, "-e", TYPESCRIPT)
     script = node.typescript() / "typescript.js"
-    perf.jitsym_record(scratch / "out", "--", *command, script, cwd=scratch, timeout=10 * PATIENCE)
+    options = ("-g", "--", *command, script)
+    perf.jitsym_record(scratch / "out", *options, cwd=scratch, timeout=10 * PATIENCE)
     profile = json.loads((scratch / "theirs").read_text())
     hits, theirs, ours = Counter(profile["samples"]), Counter(), Counter()
     for entry in profile["nodes"]:
@@ -106,11 +110,15 @@ def judge_node_against_its_own_profiler(version, daemon, scratch):
         if frame["url"].endswith(script.name):
             place = f"{frame['lineNumber'] + 1}:{frame['columnNumber'] + 1}"
             theirs[f"{frame['functionName']} {place}"] += hits[entry["id"]]
-    for stack, samples in our_stacks(scratch):
-        for frame in reversed(stack):
+    listed = run(perf.PERF, "script", "-i", scratch / "out", "-F", "ip,sym", perf.NO_KERNEL).stdout
+    for sample in listed.split("\n\n"):
+        frames = sample.strip().splitlines()
+        if version < FIRST_TO_EXPAND_LEAVES:
+            frames = itertools.dropwhile(lambda frame: perf.INLINED in frame, frames)
+        for frame in frames:
             if re.search(r"InterpreterEntry|Heap::CollectGarbage|Handler$", frame):
                 break
-            if f"{script}:" in frame:
-                ours[frame.replace(f"{script}:", "")] += samples
+            if found := re.search(rf" (?:JS:o?[*+^]'?)?(\S*) {script}:(\d+:\d+)", frame):
+                ours[f"{found[1]} {found[2]}"] += 1
                 break
     give_verdict(f"tsc, Node {version}", ours, theirs)

@@ -79,21 +79,24 @@ static void add_clean(struct buffer *out, const char *text)
     out->size += text_clean(room, SYMBOL_TEXT_MAX + 1, text, strlen(text)) + 1;
 }
 
-/* perf ends a path at its first colon, so Windows's `D:\src\a.cs` is written as `/D/src/a.cs`. */
+/*
+ * perf ends a path at its first colon. So a URL loses its "file://", and `D:\src\a.cs` and
+ * `node:fs` are written as `/D/src/a.cs` and `/node/fs`.
+ */
 static void add_path(struct buffer *out, const char *path)
 {
-    size_t start = out->size;
+    AUTO_FREE char *plain = xprintf("/%s", text_after(path, "file://") ?: path);
+    bool has_colon = strchr(plain, ':');
+    char *end = plain + 1;
 
-    add_clean(out, path);
-
-    char *added = out->data + start;
-
-    if (!added[0] || added[1] != ':')
-        return;
-    added[1] = added[0];
-    added[0] = '/';
-    while ((added = strchr(added, '\\')))
-        *added = '/';
+    for (const char *at = end; has_colon && *at; at++)
+        if (!strchr(":/\\", *at))
+            *end++ = *at;
+        else if (end[-1] != '/')
+            *end++ = '/';
+    if (has_colon)
+        *end = '\0';
+    add_clean(out, plain + !has_colon);
 }
 
 static uint32_t number_of_file(struct writer *writer, const char *name)

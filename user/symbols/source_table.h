@@ -27,12 +27,6 @@ struct source_span {
     uint32_t scope; /* the id of the innermost */
 };
 
-/*
- * An interrupt lets the instruction that is running finish, so a sample's address is that of the
- * next one. Where a runtime's own profiler allows for that, its spans are moved on by this much.
- */
-#define SOURCE_SKID 1
-
 /* Set the size, and leave the rest zero. */
 struct source_table {
     uint32_t size;                      /* of the code */

@@ -173,10 +173,8 @@ static void decode_compiled(struct decoder *decoder, struct cursor *data)
         memcpy(&description, bytes, sizeof(description));
         if (description._pc_offset <= (int64_t)done)
             continue;
-
-        uint64_t end = (uint64_t)description._pc_offset + (describes_all ? SOURCE_SKID : 0);
-
-        source_table_add_span(decoder->table, describes_all ? done + SOURCE_SKID : end - 1, end,
+        source_table_add_span(decoder->table, describes_all ? done : description._pc_offset - 1U,
+                              description._pc_offset,
                               add_scope(decoder, description._scope_decode_offset, 0));
         done = description._pc_offset;
     }

@@ -120,8 +120,8 @@ static void add_optimized(struct decoder *decoder)
     const struct entry *end = decoder->entries.items + decoder->entries.count;
 
     VECTOR_FOREACH (entry, &decoder->entries)
-        source_table_add_span(decoder->table, entry->offset + SOURCE_SKID,
-                              entry + 1 < end ? entry[1].offset + SOURCE_SKID : UINT32_MAX,
+        source_table_add_span(decoder->table, MAX(entry->offset, 0),
+                              entry + 1 < end ? MAX(entry[1].offset, 0) : UINT32_MAX,
                               add_scope(decoder, entry->position, 0));
     if (!decoder->entries.count)
         decoder->table->caveat = "this V8 does not say which line or inlined function Maglev's "
@@ -140,7 +140,7 @@ static void add_sparkplug(struct decoder *decoder, struct cursor sizes, struct c
 
         for (; next < end && next->offset <= bytecode; next++)
             scope = add_scope(decoder, next->position, 0);
-        source_table_add_span(decoder->table, offset + SOURCE_SKID, offset + size + SOURCE_SKID, scope);
+        source_table_add_span(decoder->table, offset, offset + size, scope);
         offset += size;
         bytecode += bytecode < 0 ? 1 : (uint8_t)cursor_varint(&lengths);
     }

@@ -98,7 +98,6 @@ struct v8_spelling {
 /* The name without its tier. */
 struct v8_spelling v8_spell_function(const struct v8 *v8, const struct v8_names *names,
                                      struct buffer *name);
-void v8_load_function(const struct v8 *v8, const struct v8_names *names);
 void v8_spell_regexp(const struct v8_layout *layout, const struct v8_names *names,
                      struct buffer *name);
 void v8_load_regexp(const struct v8 *v8, const struct v8_code *code, const struct buffer *name);
@@ -112,6 +111,9 @@ bool v8_locate(const struct v8 *v8, const struct v8_names *names, struct cursor 
 bool v8_add_lines(const struct v8 *v8, const struct v8_names *names, struct buffer *data);
 void v8_lines_forget(struct v8_lines *lines, uint64_t isolate);
 void v8_lines_free(struct v8_lines *lines);
+
+/* function.c */
+void v8_load_function(const struct v8 *v8, const struct v8_names *names);
 
 /* debug_data.c: appends a detail, or nothing if the tables cannot be read. */
 void v8_copy_debug_data(const struct v8 *v8, const struct v8_names *names, struct buffer *details);
