@@ -12,11 +12,13 @@ import signal
 import struct
 from pathlib import Path
 
+import cpython
 import csharp_lines
 import dotnet
 import ittapi
 import java
 import mono
+import node
 import perf
 import pytest
 import zoo
@@ -120,22 +122,48 @@ def test_line_file(seeds):
     fuzz("line_file", seeds, 20000)
 
 
-def test_assembly_debug_data(seeds):
+def run_with_lines(runtime):
+    """Returns what the debug data of its program's methods contains."""
+    if runtime == "hotspot":
+        for version in (11, 25):
+            java.start(version, "-Xbatch", "Traced").ask("calls 20000 0")
+        return b"Traced.java\0"
+    if runtime == "v8":
+        for version in (20, 26):
+            node.Node(version, *node.IN_FOREGROUND).do(
+                "for (let i = 0; i < 1e5; i++) require('./traced.js').outer(i); 0"
+            )
+        return b"\0\0\0"  # the key, name and file of the code's own function
+    if runtime == "cpython":
+        cpython.Python("3.14").do("branchy(100000), library()")
+        return b"py::[unknown function]"
+    start_with_lines(f"{runtime}-lines")[0].ask("warm")
+    return b"Lines.cs\0"
+
+
+@pytest.mark.parametrize("runtime", ["coreclr", "cpython", "hotspot", "mono", "v8"])
+def test_debug_data(runtime, seeds):
     daemon = Daemon("--always-detail")
-    children = [csharp_lines.start_dotnet(version) for version in (8, 10)]
-    children += [csharp_lines.start_mono("6.8", "--debug", csharp_lines.mono_program())]
-    for child in children:
-        child.ask("warm")
+    mark = run_with_lines(runtime)
     daemon.sync()
     daemon.stop()
-    # A detail is its type, its size and its bytes. This kind ends with the path of a source file.
+    # A detail is its type, its size as a varint, and its bytes.
     entries = b"".join(map(entries_of, (STATE / "journal").iterdir()))
-    for found in re.finditer(rb"\x09(?=([\x20-\x7f]))", entries):
-        data = entries[found.end() + 1 :][: found[1][0]]
-        if data.endswith(b"Lines.cs\0"):
-            (seeds / str(found.start())).write_bytes(data)
-    assert len(list(seeds.iterdir())) > 20
-    fuzz("assembly_debug_data", seeds, 50000)
+    for found in re.finditer(rb"\x09(?=([\x80-\xff]?[\x01-\x7f]))", entries):
+        size = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(found[1]))
+        data = entries[found.end(1) : found.end(1) + size]
+        if mark in data and size < 2000:
+            (seeds / str(found.start() % 997)).write_bytes(data)
+    assert len(list(seeds.iterdir())) > 3
+    fuzz("debug_data", seeds, 20000, f"-{runtime}", RUNTIME=runtime)
+
+
+def test_source_map(seeds, scratch):
+    (scratch / "a.ts").write_text("enum E {A}\nclass C {\n  f(e: E) { return `${e}`; }\n}\n")
+    compiler = (node.home(22) / "bin/node", node.typescript() / "tsc.js")
+    run(*compiler, "--sourceMap", "--lib", "es5", "--sourceRoot", "../src", scratch / "a.ts")
+    shutil.copy(scratch / "a.js.map", seeds)
+    fuzz("source_map", seeds, 50000)
 
 
 def test_csharp_title(seeds, scratch):

@@ -70,6 +70,8 @@ static void parse(char **argv, struct plan *plan)
 
     VECTOR_PUSH(&plan->perf, "perf");
     VECTOR_PUSH(&plan->perf, "record");
+    /* perf 6.1 dies when it looks for the line of a sample in a BPF program, such as a probe's. */
+    VECTOR_PUSH(&plan->perf, "--no-bpf-event");
     VECTOR_PUSH(&plan->daemon, "jitsymd");
     for (int i = 1; argv[i] && !plan->command; i++) {
         split_bundle(&argv[i], plan);

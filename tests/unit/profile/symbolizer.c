@@ -1,28 +1,34 @@
 #include "profile/symbolizer.h"
 
 #include "profile/views/folded.h"
-#include "runtimes/runtime.h"
+#include "symbols/symbol_detail.h"
 #include "tests/unit/unit.h"
 
 #define OUTER 0x100000
 #define CALLER 0x200000
 #define UNNAMED 0x300000UL
 
-static void expand_into_three(struct expansion *expansion)
+static struct symbol *with_two_inlined(void)
 {
-    VECTOR_PUSH(expansion->frames,
-                (struct frame){FRAME_INLINED, .code = *expansion->code, .function = "inner"});
-    VECTOR_PUSH(expansion->frames,
-                (struct frame){FRAME_INLINED, .code = *expansion->code, .function = "mid;dle"});
-    VECTOR_PUSH(expansion->frames, (struct frame){FRAME_JIT, .code = *expansion->code});
+    static const struct code_class class = {"test", "", KIND_FUNCTION};
+    AUTO_VECTOR span_list inlined = {};
+    AUTO_BUFFER struct buffer details = {};
+
+    VECTOR_PUSH(&inlined, (struct span){2, 8, 1, "mid;dle"});
+    VECTOR_PUSH(&inlined, (struct span){4, 2, 2, "inner"});
+    symbol_detail_add_spans(&details, DETAIL_INLINES, &inlined);
+    return symbol_new(&(struct symbol_parts){&class, "outer", .name_length = strlen("outer"),
+                                             .details = details.data,
+                                             .details_size = details.size});
 }
 
-TEST(a_runtime_expands_one_frame_into_several_and_a_view_shows_them_in_call_order)
+TEST(one_frame_is_expanded_into_its_inlined_functions_and_a_view_shows_them_in_call_order)
 {
-    static const struct runtime inlining = {"inlining", .symbolize = expand_into_three};
-    const struct physical_frame stack[] = {{OUTER + 4, &inlining}, {UNNAMED}, {CALLER + 4}};
+    const struct physical_frame stack[] = {{OUTER + 4}, {UNNAMED}, {CALLER + 4}};
     CLEANUP(address_spaces_free) struct address_spaces spaces = {};
-    CLEANUP(symbolizer_free) struct symbolizer symbolizer = {&spaces, .gives_names = true};
+    struct native_files natives = {};
+    CLEANUP(symbolizer_free)
+    struct symbolizer symbolizer = {&spaces, &natives, .gives_names = true};
     CLEANUP(summary_free) struct summary summary = {};
     struct summary_view view = summary_view_new(&summary, SIDE_NOW, 0);
     struct process_history *history = NEW(struct process_history);
@@ -34,7 +40,7 @@ TEST(a_runtime_expands_one_frame_into_several_and_a_view_shows_them_in_call_orde
     address_spaces_map(&spaces, 1,
                        (struct region){OUTER, 2 * UNNAMED, 0,
                                        address_spaces_object(&spaces, 1, "//anon", 0, NULL)});
-    VECTOR_PUSH(&history->records, (struct record){0, OUTER, 16, .symbol = unit_symbol("outer")});
+    VECTOR_PUSH(&history->records, (struct record){0, OUTER, 16, .symbol = with_two_inlined()});
     VECTOR_PUSH(&history->records, (struct record){0, CALLER, 16, .symbol = unit_symbol("caller")});
     history_prepare(history);
     history_advance(history, 1);
