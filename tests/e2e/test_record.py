@@ -56,7 +56,7 @@ def test_nothing_is_missed_from_the_first_instruction(served, scratch):
         Daemon()
     result = perf.jitsym_record(scratch / "out", "--", MINIJIT, CHURN, "exit 7", check=False)
     assert result.returncode == 7, result.stderr
-    assert "(100.0%)" in result.stderr
+    assert "(100.0%)" in result.stderr, result.stderr
     churn.assert_right(scratch / "out", rounds=200)
     assert leftovers(scratch) == ({"out", "out.images"}, [])
 

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+from collections import Counter
 
 import node
 import perf
@@ -119,6 +120,22 @@ def test_a_leaf_has_its_inlined_function_and_line(version, daemon, scratch):
     assert line["name"].endswith(f"/traced.js:{HOTTEST_LINE}")
     lines = perf.report(scratch / "out", key="srcline", env=perf.lines_of_images())
     assert lines.most_common(1)[0][0] == f"traced.js:{HOTTEST_LINE}"
+
+
+def test_the_hottest_line_of_a_loop_is_the_one_that_v8s_profiler_finds(daemon, scratch):
+    (scratch / "loop.js").write_text(
+        "function settle(x) {\n for (let i = 0; i < 200; i++)\n"
+        "  x = (Math.imul(x, 31) + (x >>> 7)) | 0;\n return x;\n}\n"
+        "for (let i = 0, x = 1; i < 2e6; i++) x = settle(x) + 1 | 0;\n"
+    )
+    command = (node.home(22) / "bin/node", "--cpu-prof", "--cpu-prof-name=theirs", "loop.js")
+    perf.jitsym_record(scratch / "out", "--", *command, cwd=scratch)
+    theirs = Counter()
+    for entry in json.loads((scratch / "theirs").read_text())["nodes"]:
+        theirs.update({at["line"]: at["ticks"] for at in entry.get("positionTicks", ())})
+    ((number, ticks),) = theirs.most_common(1)
+    assert ticks > 0.7 * theirs.total()
+    assert hottest(scratch)[1]["name"] == f"{scratch}/loop.js:{number}"
 
 
 def test_a_maglev_that_keeps_no_table_gets_no_line_and_the_report_says_so(daemon, scratch):

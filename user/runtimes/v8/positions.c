@@ -1,5 +1,10 @@
 #include "runtimes/v8/positions.h"
 
+/*
+ * An interrupt lets the instruction that is running finish, so a sample's address is that of the
+ * next one. V8's own profiler takes the position of the byte before it, and so do we.
+ */
+#define SKID 1
 #define OFFSET_FLAG_BITS 2
 /* A position has a flag for one that is not JavaScript's, and two fields that count from 1. */
 #define POSITION_IS_EXTERNAL 1
@@ -120,8 +125,8 @@ static void add_optimized(struct decoder *decoder)
     const struct entry *end = decoder->entries.items + decoder->entries.count;
 
     VECTOR_FOREACH (entry, &decoder->entries)
-        source_table_add_span(decoder->table, MAX(entry->offset, 0),
-                              entry + 1 < end ? MAX(entry[1].offset, 0) : UINT32_MAX,
+        source_table_add_span(decoder->table, entry->offset + SKID,
+                              entry + 1 < end ? entry[1].offset + SKID : UINT32_MAX,
                               add_scope(decoder, entry->position, 0));
     if (!decoder->entries.count)
         decoder->table->caveat = "this V8 does not say which line or inlined function Maglev's "
@@ -140,7 +145,7 @@ static void add_sparkplug(struct decoder *decoder, struct cursor sizes, struct c
 
         for (; next < end && next->offset <= bytecode; next++)
             scope = add_scope(decoder, next->position, 0);
-        source_table_add_span(decoder->table, offset, offset + size, scope);
+        source_table_add_span(decoder->table, offset + SKID, offset + size + SKID, scope);
         offset += size;
         bytecode += bytecode < 0 ? 1 : (uint8_t)cursor_varint(&lengths);
     }
