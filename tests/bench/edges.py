@@ -19,12 +19,12 @@ CUT, GAP = "[cut stack]", "[missing frames]"
 SAMPLE, MMAP2, USER_PART = 9, 10, 2**64 - 512
 STAND_IN, OUTLINE = 1 << 58, 1 << 57  # the bits of addresses in a chain that has inlined functions
 BEFORE_THE_CHAIN = 0x103CF  # the bits of sample_type that each put a word there
-CALL_LENGTH_MAX, FOLLOWED_MAX = 8, 3000
+CALL_LENGTH_MAX, ENTRY_SIZE_MAX, FOLLOWED_MAX = 8, 96, 3000
 # What is entered by a signal, by a changed return address, or from a call that it then retargets.
 NOT_CALLED = re.compile(
     r"SafepointBlob|DeoptimizationBlob|ExceptionBlob|InlineCacheBuffer|I2C/C2I adapters"
     r"|vtable chunks|.*resolve_\w+_call.*|.*(ic_miss|wrong_method)\w*|.*rethrow.*"
-    r"|__restore_rt|Builtins_NotifyDeoptimized"
+    r"|(handle_exception_from_callee|unwind_exception) .*|__restore_rt|Builtins_NotifyDeoptimized"
 )
 WIPED = ({("add", "byte ptr [rax], al")}, {("int3", "")})  # what V8 leaves of code that it collects
 NATIVE_FILE = re.compile(r"\.so\b|/bin/|dotnet$|vdso")
@@ -173,10 +173,20 @@ class MachineCode:
             for *_, operand in self.decode(caller.address + 1, 15)
         ):
             return True
-        return any(
+        calls = any(
             mnemonic == "call" and size == length and self.leads_to(operand, callee)
             for length in range(2, CALL_LENGTH_MAX + 1)
             for _, size, mnemonic, operand in self.decode(caller.address + 1 - length, length)[:1]
+        )
+        return None if not calls and self.is_retired(caller) else calls
+
+    def is_retired(self, code):
+        """HotSpot has barred its entry, and lets its calls lead to code that it has since freed."""
+        return self.is_jit(code.address) and any(
+            mnemonic == "jmp"
+            and operand.startswith("0x")
+            and "wrong_method" in self.jit_at(int(operand, 16))[1]
+            for _, _, mnemonic, operand in self.decode(code.start, ENTRY_SIZE_MAX)
         )
 
 

@@ -50,14 +50,18 @@ def give_verdict(label, ours, theirs):
     assert shared >= 9
 
 
+def without_lambda_number(name):
+    return re.sub(r"(?<=\$\$Lambda).*(?=\.)", "", name)
+
+
 def our_method(frame):
-    found = re.match(r"\S+ ([\w.$]+)\(", frame)
-    return found and found[1]
+    found = re.match(r"\S+ ([\w.$/+]+)\(", frame)
+    return found and without_lambda_number(found[1])
 
 
 def their_method(frame):
-    found = re.fullmatch(r"([\w/$]+\.[\w$]+)", frame) if ".so" not in frame else None
-    return found and found[1].replace("/", ".")
+    found = re.fullmatch(r"[\w/$]+\.[\w$]+", without_lambda_number(frame))
+    return found[0].replace("/", ".") if found and ".so" not in frame else None
 
 
 @pytest.mark.parametrize("flags", [ALL_INSTRUCTIONS, ()], ids=["flag", "plain"])
