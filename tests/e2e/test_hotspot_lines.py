@@ -89,6 +89,10 @@ def test_with_the_jvms_flag_a_leaf_has_its_inlined_method_and_line(version, scra
     assert line["name"] == HOTTEST_LINE
     assert line["share"] > 0.7
     assert described["caveats"] == []
+    report(scratch, "--flamegraph", scratch / "flame.svg")
+    boxes = re.findall(r"<rect ([^>]*)><title>([^<]*)", (scratch / "flame.svg").read_text())
+    fills = {method(title): re.search(r"fill='(.*?)'", box)[1] for box, title in boxes}
+    assert fills["mix"] != fills["spin"]
     assert (
         perf.report(scratch / "out", key="srcline", env=perf.lines_of_images()).most_common(1)[0][0]
         == HOTTEST_LINE
@@ -162,3 +166,5 @@ def test_the_callers_of_a_compiler_have_the_jvms_own_lines(version, daemon, scra
     ours = callers_of_spin(scratch / "out")
     assert len(ours) > 10
     assert set(ours) - traces == set()
+    functions = json.loads(report(scratch, "--json", "--limit", 9999))["functions"]
+    assert not [f["name"] for f in functions for v in f["versions"] if v["tier"] == "inlined"]
