@@ -31,8 +31,8 @@ void source_table_add_span(struct source_table *table, uint64_t offset, uint64_t
                            uint32_t scope)
 {
     struct source_span *last =
-        table->spans.count ? &table->spans.items[table->spans.count - 1] : NULL;
-    uint64_t done = last ? last->offset + last->size : 0;
+        table->spans.count ? &table->spans.items[table->spans.count - 1] : &(struct source_span){};
+    uint64_t done = last->offset + last->size;
 
     end = MIN(end, table->size);
     if (offset >= end || !scope)
@@ -40,7 +40,7 @@ void source_table_add_span(struct source_table *table, uint64_t offset, uint64_t
     table->failed |= offset < done || scope > table->scopes.count;
     if (table->failed)
         return;
-    if (last && last->scope == scope && offset == done)
+    if (last->scope == scope && offset == done)
         last->size = end - last->offset;
     else
         VECTOR_PUSH(&table->spans, (struct source_span){offset, end - offset, scope});
@@ -112,6 +112,8 @@ void source_table_add_details(struct source_table *table, const struct symbol *s
 
     cut_at_spans(&pieces, inlines);
     cut_at_spans(&pieces, lines);
+    if (!pieces.list.items)
+        return;
     VECTOR_SORT(&pieces.list, compare_pieces);
     /* They come outermost first, and do not say from which line each was called. */
     for (struct span span = {}; span_next(&inlines, &span);)

@@ -196,7 +196,7 @@ static void add_functions(const struct trace *trace, struct buffer *data)
 {
     AUTO_BUFFER struct buffer texts = {};
 
-    for (size_t i = 0; i < trace->copy->code_count; i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(trace->files) && trace->files[i]; i++) {
         AUTO_FREE char *name = spell_function(trace, i);
 
         buffer_add(&texts, name, strlen(name) + 1);
