@@ -65,8 +65,12 @@ def place(address, line):
     return Place(address, address - int(offset, 16), name) if name else Place(address, None, offset)
 
 
-def stacks(path):
-    """Each sample's frames in user space, leaf first, under the names that perf shows."""
+def stacks(path, made):
+    """Each sample's frames in user space, leaf first, under the names that perf shows.
+
+    `made` says when the code that is now at each start came there. A method is often compiled again
+    into the place that it has left, so a frame that is older than that loses its start.
+    """
     options = ("--max-stack=4096", "--ns", "-F", "tid,time,ip,sym,symoff", "--no-inline")
     text = run(perf.PERF, "script", "-i", path, *options, perf.NO_KERNEL).stdout
     outlines = {}
@@ -75,12 +79,15 @@ def stacks(path):
         tid, time = head.replace(".", "").rstrip(": ").split()
         if chain := addresses[int(tid), int(time)]:
             frames = itertools.starmap(place, zip(chain, lines[-len(chain) :], strict=True))
-            yield tuple(
+            physical = (
                 Place(f.address - OUTLINE, outlines[f.start], f.name)
                 if f.address & -OUTLINE == OUTLINE
                 else f
                 for f in frames
                 if f.address & -OUTLINE != STAND_IN
+            )
+            yield tuple(
+                f._replace(start=None) if made.get(f.start, 0) > int(time) else f for f in physical
             )
 
 
@@ -89,7 +96,9 @@ class MachineCode:
 
     def __init__(self, pid):
         os.kill(pid, signal.SIGSTOP)
-        self.jit = sorted(as_entries(symbols(pid)))
+        listed = symbols(pid)
+        self.jit = sorted(as_entries(listed))
+        self.made = {int(s["start"], 16): s["time"] for s in listed if not s["rundown"]}
         maps = Path(f"/proc/{pid}/maps").read_text()
         lines = re.findall(r"^(\w+)-(\w+) ..x. (\w+) \S+ \S+ *(.*)", maps, re.MULTILINE)
         self.mappings = [Mapping(*(int(n, 16) for n in line[:3]), line[3]) for line in lines]

@@ -41,7 +41,8 @@ def record(child, work, scratch):
         end = cpu_seconds(child.pid) + CPU_SECONDS
         while cpu_seconds(child.pid) < end:
             work()
-    return edges.MachineCode(child.pid), Counter(edges.stacks(scratch / "out"))
+    code = edges.MachineCode(child.pid)
+    return code, Counter(edges.stacks(scratch / "out", code.made))
 
 
 def is_whole(stack):
