@@ -172,7 +172,7 @@ class MachineCode:
         start, name = self.jit_at(caller.address)
         if self.is_jit(caller.address) and (start != caller.start or caller.name not in name):
             return None
-        if {i[2:] for i in self.decode(caller.address - 5, 6)} in WIPED:
+        if {i[2:] for i in self.decode(caller.address - 3, 4)} in WIPED:
             return None
         if NOT_CALLED.fullmatch(callee.name) or caller.name == "__restore_rt":
             return True

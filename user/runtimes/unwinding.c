@@ -150,10 +150,24 @@ bool unwinding_follow_frame_pointer(struct unwinding *unwinding, bool is_kept)
     return true;
 }
 
+/*
+ * For an instruction that no branch from the entry reaches, as in a case of a switch. If the way on
+ * from there does not restore the frame pointer, its jump may be that of the switch.
+ */
+static bool may_stay_in_function(struct unwinding *unwinding)
+{
+    const struct range *range = unwinding->find(unwinding, frame_address(&unwinding->frame));
+    const struct frame_rule *rule = unwinding_rule(unwinding, PATH_TO_RETURN);
+
+    return rule && range && range->symbol->class->kind == KIND_FUNCTION &&
+           rule->registers[REGISTER_FP].loads == 0;
+}
+
 bool unwinding_step_plainly(struct unwinding *unwinding, bool keeps_frame_pointer)
 {
     return unwinding_follow_return(unwinding) ||
            (!keeps_frame_pointer &&
-            (unwinding_follow_entry(unwinding) || unwinding_follow_tail_call(unwinding))) ||
+            (unwinding_follow_entry(unwinding) ||
+             (!may_stay_in_function(unwinding) && unwinding_follow_tail_call(unwinding)))) ||
            unwinding_follow_frame_pointer(unwinding, keeps_frame_pointer);
 }

@@ -190,6 +190,22 @@ TEST(a_builtin_with_no_frame_keeps_its_caller)
     assert_at(&sample.unwinding, CALLER + RETURNS, SLOT(1), false);
 }
 
+TEST(the_jump_of_a_switch_is_not_taken_for_a_tail_call)
+{
+    /* push rbp; mov rbp, rsp; push rax; jmp rax; and a case that only that reaches: nop; jmp back
+     */
+    static const char loop[] = "\x55\x48\x89\xe5\x50\xff\xe0\x90\xeb\xfb";
+    CLEANUP(sample_free) struct sample sample;
+
+    sample_init(&sample);
+    ADD(&sample, LEAF, loop, &method, "scan");
+    sample.stack[0] = BYSTANDER + RETURNS;
+    sample.stack[1] = CALLER_FP;
+    sample.stack[2] = CALLER + RETURNS;
+    assert_true(unwinding_step_plainly(stop_at(&sample, LEAF + 7, SLOT(0), SLOT(1)), false));
+    assert_at(&sample.unwinding, CALLER + RETURNS, SLOT(3), true);
+}
+
 TEST(a_frame_pointer_that_passes_over_a_return_address_leaves_a_gap)
 {
     CLEANUP(sample_free) struct sample sample;
