@@ -178,7 +178,8 @@ class MachineCode:
             return True
         # HotSpot makes a frame that it wants to replace return to a handler at the method's end.
         if any(
-            operand.startswith("0x") and self.jit_at(int(operand, 16))[1] == "DeoptimizationBlob"
+            re.fullmatch(r"0x\w+", operand)
+            and self.jit_at(int(operand, 16))[1] == "DeoptimizationBlob"
             for *_, operand in self.decode(caller.address + 1, 15)
         ):
             return True
