@@ -24,8 +24,11 @@ void source_cache_free(struct source_cache *cache)
 
 const struct source_table *source_cache_find(struct source_cache *cache, const struct range *code)
 {
+    static const struct source_table empty;
     struct cached_sources *cached;
 
+    if (!code->symbol->details_size)
+        return &empty;
     HASH_FIND_PTR(cache->tables, &code->symbol, cached);
     if (!cached) {
         cached = NEW(struct cached_sources);
