@@ -135,7 +135,8 @@ def run_with_lines(runtime):
             )
         return b"\0\0\0"  # the key, name and file of the code's own function
     if runtime == "cpython":
-        cpython.Python("3.14").do("branchy(100000), library()")
+        for version in cpython.VERSIONS:
+            cpython.Python(version).do("warm(), library()")
         return b"py::[unknown function]"
     start_with_lines(f"{runtime}-lines")[0].ask("warm")
     return b"Lines.cs\0"

@@ -122,13 +122,14 @@ static uint32_t add_scope(struct decoder *decoder, uint64_t position, unsigned d
 /* An entry holds from its offset to that of the next. */
 static void add_optimized(struct decoder *decoder)
 {
-    const struct entry *end = decoder->entries.items + decoder->entries.count;
+    const struct entry *entries = decoder->entries.items;
+    size_t count = decoder->entries.count;
 
-    VECTOR_FOREACH (entry, &decoder->entries)
-        source_table_add_span(decoder->table, entry->offset + SKID,
-                              entry + 1 < end ? entry[1].offset + SKID : UINT32_MAX,
-                              add_scope(decoder, entry->position, 0));
-    if (!decoder->entries.count)
+    for (size_t i = 0; i < count; i++)
+        source_table_add_span(decoder->table, entries[i].offset + SKID,
+                              i + 1 < count ? entries[i + 1].offset + SKID : UINT32_MAX,
+                              add_scope(decoder, entries[i].position, 0));
+    if (!count)
         decoder->table->caveat = "this V8 does not say which line or inlined function Maglev's "
                                  "code was running; that of Node 25 and later does";
 }
@@ -136,15 +137,16 @@ static void add_optimized(struct decoder *decoder)
 /* The first size is that of the prologue, and each further one that of a bytecode's code. */
 static void add_sparkplug(struct decoder *decoder, struct cursor sizes, struct cursor lengths)
 {
-    const struct entry *next = decoder->entries.items, *end = next + decoder->entries.count;
+    const struct entry *entries = decoder->entries.items;
+    size_t next = 0;
     uint64_t offset = 0;
     uint32_t scope = 0;
 
     for (int64_t bytecode = -1; sizes.left && !sizes.failed && !lengths.failed;) {
         uint32_t size = cursor_varint(&sizes);
 
-        for (; next < end && next->offset <= bytecode; next++)
-            scope = add_scope(decoder, next->position, 0);
+        for (; next < decoder->entries.count && entries[next].offset <= bytecode; next++)
+            scope = add_scope(decoder, entries[next].position, 0);
         source_table_add_span(decoder->table, offset + SKID, offset + size + SKID, scope);
         offset += size;
         bytecode += bytecode < 0 ? 1 : (uint8_t)cursor_varint(&lengths);
