@@ -44,9 +44,10 @@ def mount_overlay(lower, directory):
 
 
 def base_system():
-    """This machine's release, with systemd, perf and what the package depends on."""
+    """This machine's release, with systemd, perf, its addr2line and what the package needs."""
     depends = run("dpkg-deb", "-f", package(), "Depends").stdout
-    names = ",".join(sorted({"systemd", "linux-perf", *re.findall(r"(?:^|, )(\S+)", depends)}))
+    tools = ("systemd", "linux-perf", "binutils")
+    names = ",".join(sorted({*tools, *re.findall(r"(?:^|, )(\S+)", depends)}))
     release = re.search(r"VERSION_CODENAME=(\w+)", Path("/etc/os-release").read_text())[1]
     bootstrap = ("debootstrap", "--variant=minbase", f"--include={names}", release)
     name = f"{release}-{hashlib.sha256(names.encode()).hexdigest()[:8]}"

@@ -254,6 +254,7 @@ def test_a_recording_from_before_this_boot_is_refused(daemon, scratch):
 
 def test_a_full_disk_leaves_no_half_written_output(daemon, scratch, fill):
     record(daemon, scratch / "in")
+    daemon.sync()  # or the daemon would complain too, of a map that it has yet to write
     with fill("/tmp"):
         assert "No space left" in refusal(scratch)
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from collections import Counter
 from xml.etree import ElementTree
@@ -12,6 +13,15 @@ from rig import PRIVATE, jitsym, one_line, run
 
 SVG = "{http://www.w3.org/2000/svg}"
 HOSTILE = "</text><script>alert(1)</script>&amp;'\";\x1b[2J\uffff"
+
+
+def printed(pattern, text):
+    return float(re.search(pattern, text)[1])
+
+
+def roundings(share):
+    """As a percentage with one decimal. JSON has six digits, so a tie may have gone either way."""
+    return {round(100 * (share + error), 1) for error in (-1e-6, 1e-6)}
 
 
 def report(path, *options):
@@ -78,7 +88,7 @@ def test_shares_agree_with_perf_report_and_versions_are_together_and_apart(scrat
     heavy = by_name(ours["functions"])["void Ratio.heavy(long)"]
     assert {version["tier"] for version in heavy["versions"]} >= {"c2-osr", "interpreter"}
     text = jitsym("report", "-i", scratch / "out").stdout
-    assert f"{100 * ours['jit']['share']:.1f}% of the time" in text
+    assert printed(r"(\S+)% of the time", text) in roundings(ours["jit"]["share"])
     assert "void Ratio.heavy(long)\n" in text
 
     folded = Counter()
@@ -109,10 +119,8 @@ def test_diff_shows_what_changed_between_two_plain_recordings(daemon, scratch):
     assert rows["grows"]["change"] == pytest.approx(0.5, abs=0.06)
     assert rows["shrinks"]["change"] == pytest.approx(-0.5, abs=0.06)
     assert rows["grows"]["share_before"] == pytest.approx(0.25, abs=0.04)
-    assert (
-        f"{100 * rows['grows']['change']:+.1f}"
-        in jitsym("report", "-i", scratch / "now", *options).stdout
-    )
+    text = jitsym("report", "-i", scratch / "now", *options).stdout
+    assert printed(r"(\+\S+) .* grows\n", text) in roundings(rows["grows"]["change"])
     folded = jitsym("report", "-i", scratch / "now", *options, "--folded").stdout.splitlines()
     pairs = [[int(n) for n in line.split()[-2:]] for line in folded if ";grows " in line]
     assert [sum(side) for side in zip(*pairs, strict=True)] == [
