@@ -102,7 +102,8 @@ def test_with_the_jvms_flag_a_leaf_has_its_inlined_method_and_line(version, scra
 @pytest.mark.parametrize("version", java.VERSIONS)
 def test_without_compilers_methods_have_names_and_lines(version, daemon, scratch):
     jvm = java.start(version, *FLAGS, "-Xint", "Traced")
-    traces = record(jvm, "calls 10 5000", scratch)
+    jvm.ask("calls 2 1")  # Classes are loaded now, which would take a share of its own.
+    traces = record(jvm, "calls 10 10000", scratch)
     assert set(callers_of_spin(scratch / "out")) == traces
     described = json.loads(report(scratch, "--json"))
     assert described["lines"][0]["name"] == HOTTEST_LINE
