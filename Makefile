@@ -14,7 +14,7 @@ ifeq ($(wildcard user/arch/$(ARCH)),)
 $(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
 endif
 
-LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd
+LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong

@@ -172,20 +172,15 @@ int count_references(__u64 *arguments)
     return (int)BPF_CORE_READ((const struct file___6_1 *)file, f_count.counter);
 }
 
-/* Run by the daemon on itself: user space has no way to learn how deep its pid namespace is. */
+/* Run by the daemon on itself. */
 SEC("raw_tp")
 int learn_namespace(void *context)
 {
-    struct pid *pid = bpf_get_current_task_btf()->thread_pid;
     struct shared *config = shared_get();
 
     if (!config)
         return 1;
-
-    struct upid *upid = pid_at_level(pid, pid->level);
-
-    config->pid_level = pid->level;
-    config->pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+    config->pid_namespace = current_pid_namespace(&config->pid_level);
     return 0;
 }
 

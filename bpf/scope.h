@@ -1,26 +1,11 @@
 /* The maps that all BPF objects share, a task's identity, and the scope filter. */
 #pragma once
 
-#include "vmlinux.h"
-#ifndef VMLINUX_IS_WHOLE
-#include <linux/bpf.h>
-#include <stdbool.h>
-#endif
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
+#include "bpf/program.h"
 
 #include "bpf/event.h"
 
 #define ANCESTORS_MAX 32
-
-#define DEFINE_MAP(name, map_type, key_type, value_type, entries) \
-    struct {                                                      \
-        __uint(type, map_type);                                   \
-        __uint(max_entries, entries);                             \
-        __type(key, key_type);                                    \
-        __type(value, value_type);                                \
-    } name SEC(".maps")
 
 /* Twice the largest payload, so that a bounded offset plus a bounded length always verifies. */
 struct scratch {
@@ -43,8 +28,6 @@ DEFINE_MAP(claimed, BPF_MAP_TYPE_HASH, __u32, __u8, 2 * PROCESSES_MAX);
 DEFINE_MAP(members, BPF_MAP_TYPE_HASH, __u32, __u8, PROCESSES_MAX);
 DEFINE_MAP(cgroups, BPF_MAP_TYPE_HASH, __u64, __u8, CGROUPS_MAX);
 
-char LICENSE[] SEC("license") = "Dual MIT/GPL";
-
 static __always_inline struct shared *shared_get(void)
 {
     __u32 zero = 0;
@@ -52,27 +35,10 @@ static __always_inline struct shared *shared_get(void)
     return bpf_map_lookup_elem(&shared, &zero);
 }
 
-static __always_inline struct upid *pid_at_level(struct pid *pid, __u32 level)
-{
-    /* Linux 6.1 loses the bounds of a product, and adds only what is bounded to a pointer. */
-    return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-           (__u16)(level * bpf_core_type_size(struct upid));
-}
-
-/*
- * A thread's id as the daemon sees it, or 0 if it cannot. bpf_get_ns_current_pid_tgid() would
- * not do: it fails for namespaces nested in the daemon's.
- */
+/* A thread's id as the daemon sees it, or 0 if it cannot. */
 static __always_inline __u32 visible_pid(const struct shared *config, struct task_struct *task)
 {
-    struct pid *pid = task->thread_pid;
-    struct upid *upid = pid_at_level(pid, config->pid_level);
-
-    if (config->pid_level == 0)
-        return task->pid;
-    if (pid->level < config->pid_level || (__u64)BPF_CORE_READ(upid, ns) != config->pid_namespace)
-        return 0;
-    return BPF_CORE_READ(upid, nr);
+    return pid_in_namespace(task, config->pid_level, config->pid_namespace);
 }
 
 /* False if the daemon cannot see the task. */

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 # A folder of user/ may use only those before it.
-LAYERS = "base arch binary target symbols journal formats runtimes capture daemon profile cli"
+LAYERS = (
+    "base arch binary target symbols journal formats runtimes capture sampler daemon profile cli"
+)
 DAEMON_STATICS_MAX = 5
 
 

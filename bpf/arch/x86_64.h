@@ -1,4 +1,4 @@
-/* The registers that a uprobe sees, and the System V calling convention. */
+/* The registers that a program sees, and the System V calling convention. */
 #pragma once
 
 /* The kernel's struct pt_regs, whose order is part of the ptrace ABI. */
@@ -15,6 +15,20 @@ struct registers {
 #define register_pc(regs) ((regs)->rip)
 #define register_result(regs) ((regs)->rax)
 #define register_sp(regs) ((regs)->rsp)
+#define register_fp(regs) ((regs)->rbp)
+#define register_v8_bytecode_array(regs) ((regs)->r12)
+#define register_v8_bytecode_offset(regs) ((regs)->r9)
+
+struct thread_struct___x86 {
+    unsigned long fsbase;
+} __attribute__((preserve_access_index));
+
+struct task_struct___x86 {
+    struct thread_struct___x86 thread;
+} __attribute__((preserve_access_index));
+
+/* What pthread_self() gives. */
+#define task_thread_pointer(task) BPF_CORE_READ((struct task_struct___x86 *)(task), thread.fsbase)
 
 /*
  * Integer argument `n`, from 0, at a function's entry. `n` must be a constant. The barriers keep

@@ -17,6 +17,12 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define SWAP(a, b)                  \
+    do {                            \
+        __auto_type swapped_ = (a); \
+        (a) = (b);                  \
+        (b) = swapped_;             \
+    } while (0)
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

@@ -7,6 +7,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/log.h"
+#include "capture/perf_ring.h"
 
 #define DATA_PAGES 16
 #define BUFFER_SIZE ((1 + DATA_PAGES) * sysconf(_SC_PAGESIZE))
@@ -67,15 +68,6 @@ void mapping_events_pause(struct mapping_events *events)
         munmap(events->buffers.items[--events->buffers.count], BUFFER_SIZE);
 }
 
-static void copy_out(const struct perf_event_mmap_page *buffer, uint64_t position, void *ret,
-                     size_t size)
-{
-    const char *data = (const char *)buffer + buffer->data_offset;
-    size_t offset = position % buffer->data_size, first = MIN(size, buffer->data_size - offset);
-
-    memcpy(mempcpy(ret, data + offset, first), data, size - first);
-}
-
 int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback,
                         void *context)
 {
@@ -84,13 +76,13 @@ int mapping_events_read(struct mapping_events *events, mapping_events_callback *
 
     VECTOR_FOREACH (item, &events->buffers) {
         struct perf_event_mmap_page *buffer = *item;
-        uint64_t head = __atomic_load_n(&buffer->data_head, __ATOMIC_ACQUIRE);
+        uint64_t head = perf_ring_head(buffer);
         struct mmap2_record record;
 
         /* The kernel tells of a loss only with its next record, which may be long in coming. */
         lost |= head - buffer->data_tail > buffer->data_size - sizeof(record) - PATH_MAX;
         for (uint64_t at = buffer->data_tail; at < head; at += record.header.size, count++) {
-            copy_out(buffer, at, &record, sizeof(record));
+            perf_ring_copy(buffer, at, &record, sizeof(record));
             /* The pid is 0 for a process that our namespace cannot see. */
             if (record.header.type == PERF_RECORD_MMAP2 && record.pid && record.inode &&
                 record.flags & MAP_PRIVATE)
@@ -99,7 +91,7 @@ int mapping_events_read(struct mapping_events *events, mapping_events_callback *
                                             record.generation},
                          context);
         }
-        __atomic_store_n(&buffer->data_tail, head, __ATOMIC_RELEASE);
+        perf_ring_release(buffer, head);
     }
     return lost ? -EOVERFLOW : count;
 }

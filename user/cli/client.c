@@ -84,6 +84,13 @@ int client_sync(const pid_list *pids, bool detail, uint64_t timeout)
                timeout, NULL, NULL);
 }
 
+int client_sync_journal(uint64_t timeout)
+{
+    return ask(json_pack("{ss sI sb s[]}", "command", "sync", "timeout", (json_int_t)timeout,
+                         "journal_only", true, "pids"),
+               timeout, NULL, NULL);
+}
+
 int client_symbols(pid_t pid, struct table *table)
 {
     AUTO(json_decref) json_t *answer = NULL;

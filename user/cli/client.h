@@ -16,5 +16,7 @@ int client_status(json_t **ret);
  * until all that has happened so far is written out.
  */
 int client_sync(const pid_list *pids, bool detail, uint64_t timeout);
+/* Waits for the journal alone, and has no process checked or polled, which is much cheaper. */
+int client_sync_journal(uint64_t timeout);
 /* Fills an empty table. -ESRCH, which is not logged, if the daemon has no such process. */
 int client_symbols(pid_t pid, struct table *table);

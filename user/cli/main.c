@@ -6,7 +6,7 @@
 
 static const struct verb *const verbs[] = {
     &status_verb, &sync_verb,   &symbols_verb, &lookup_verb, &doctor_verb,
-    &record_verb, &inject_verb, &report_verb,  &export_verb,
+    &top_verb,    &record_verb, &inject_verb,  &report_verb, &export_verb,
 };
 
 static void show_help(void)

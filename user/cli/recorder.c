@@ -2,145 +2,89 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
-#include "cli/client.h"
-#include "daemon/run.h"
+#include "formats/perf_writer.h"
+#include "sampler/sampler.h"
 
-#define NOT_FOUND 127
-#define NOT_EXECUTABLE 126
-#define SIGNALLED 128
-#define SCRIPT_LINE_MAX 256
-#define READY_POLL (5 * MILLISECOND)
+/* Short, since the sampler has to read an interpreted function while that still exists. */
+#define DRAIN_INTERVAL (20 * MILLISECOND)
 
-int reap(pid_t pid)
-{
-    int status;
-
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-        return EXIT_FAILURE;
-    return WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-/*
- * A helper is out of the terminal's reach, so that we choose when it stops, and it dies with us.
- */
-static pid_t start_child(bool is_helper)
-{
-    fflush(NULL);
-
-    pid_t pid = fork();
-    sigset_t none;
-
-    if (pid != 0)
-        return pid < 0 ? log_error(last_error(), "cannot fork: %m") : pid;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    if (is_helper) {
-        setsid();
-        prctl(PR_SET_PDEATHSIG, SIGTERM);
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    }
-    return 0;
-}
-
-static int open_program(const char *name)
-{
-    AUTO_FREE char *directories = xstrdup(strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin");
-    struct stat status;
-
-    for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
-        AUTO_FREE char *path = xprintf("%s%s%s", directory, directory[0] ? "/" : "", name);
-
-        if ((!directory[0] || access(path, X_OK) == 0) && stat(path, &status) == 0 &&
-            S_ISREG(status.st_mode))
-            return open(path, O_RDONLY | O_CLOEXEC);
-    }
-    return -1;
-}
-
-/* A probe put in for this process outlasts its exec. A script stands for its interpreter. */
-static void show_executable(const char *name)
-{
-    AUTO_CLOSE int fd = open_program(name);
-    char line[SCRIPT_LINE_MAX] = "", *rest;
-
-    if (pread(fd, line, sizeof(line) - 1, 0) > 2 && text_after(line, "#!")) {
-        line[strcspn(line, "\n")] = '\0';
-        name = strtok_r(line + 2, " \t", &rest) ?: "";
-        if (text_equal(basename(name), "env"))
-            name = strtok_r(NULL, " \t", &rest) ?: "";
-        close_fd(&fd);
-        fd = open_program(name);
-    }
-    if (mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
-        log_debug("cannot map %s: %m", name);
-}
-
-int held_command_start(struct held_command *held, char **command)
+/* In the child it returns 0, and `control` is the child's end. */
+static pid_t start(struct recorder *recorder, const char *name)
 {
     int ends[2];
-    char byte = 0;
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return log_error(last_error(), "cannot make a socket: %m");
-    held->gate = ends[0];
-    held->pid = start_child(false);
-    if (held->pid == 0) {
-        close(ends[0]);
-        show_executable(command[0]);
-        show_executable(getenv("INTEL_JIT_PROFILER64") ?: "");
-        if (write(ends[1], &byte, 1) != 1 || read(ends[1], &byte, 1) != 1)
-            _exit(EXIT_FAILURE);
-        execvp(command[0], command);
 
-        int r = log_error(last_error(), "cannot run %s: %m", command[0]);
+    pid_t pid = start_helper();
 
-        send(ends[1], &byte, 1, MSG_NOSIGNAL);
-        _exit(r == -ENOENT ? NOT_FOUND : NOT_EXECUTABLE);
+    *recorder = (struct recorder){pid, ends[pid == 0], name};
+    close(ends[pid != 0]);
+    return pid;
+}
+
+/* perf answers from its main loop, by when its events are on. The sampler does as perf does. */
+static int await_start(struct recorder *recorder)
+{
+    char answer[sizeof("ack\n")];
+
+    if (send(recorder->control, "ping\n", strlen("ping\n"), MSG_NOSIGNAL) < 0 ||
+        read(recorder->control, answer, sizeof(answer)) <= 0)
+        return log_error(-ECHILD, "%s did not start (status %d)", recorder->name,
+                         reap(recorder->pid));
+    return 0;
+}
+
+static int write_samples(struct sampler *sampler, int control, int fd)
+{
+    struct sampling_events *events = sampler_events(sampler);
+    CLEANUP(perf_writer_free) struct perf_writer writer;
+    AUTO_BUFFER struct buffer records = {};
+    char ping[sizeof("ping\n") - 1];
+    int r = perf_writer_begin(&writer, fd, &events->attr, events->name);
+
+    r = r
+            ?: read(control, ping, sizeof(ping)) > 0 ? write_all(control, "ack\n", strlen("ack\n"))
+                                                     : -EPIPE;
+    for (bool ends = false; r == 0 && !ends;) {
+        ends = sampling_events_wait(events, control, DRAIN_INTERVAL) ||
+               sampling_events_have_ended(events);
+        records.size = 0;
+        (ends ? sampler_finish : sampler_drain)(sampler, &records);
+        if (records.size || ends)
+            r = perf_writer_add(&writer, &records);
     }
-    close(ends[1]);
-    return held->pid < 0 ? held->pid : read(held->gate, &byte, 1) == 1 ? 0 : -ECHILD;
+    return r ?: perf_writer_finish(&writer);
 }
 
-bool held_command_release(struct held_command *held)
+static int run_sampler(const struct sampler_options *options, int control, const char *raw)
 {
-    AUTO_CLOSE int gate = TAKE_FD(held->gate);
-    char byte;
+    AUTO_CLOSE int fd = open(raw, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO(sampler_free) struct sampler *sampler = NULL;
+    struct reason reason;
+    int r = fd < 0 ? last_error() : sampler_open(options, &sampler, &reason);
 
-    send(gate, "", 1, MSG_NOSIGNAL);
-    return read(gate, &byte, 1) != 1;
+    if (r < 0 && fd >= 0)
+        return log_error(r, "%s", reason.text);
+    r = r ?: write_samples(sampler, control, fd);
+    return r < 0 ? log_error(r, "cannot write %s: %m", raw) : 0;
 }
 
-void held_command_free(struct held_command *held)
+int recorder_start_sampler(struct recorder *recorder, const struct sampler_options *options,
+                           const char *raw)
 {
-    if (held->gate >= 0)
-        shutdown(held->gate, SHUT_RDWR);
-    close_fd(&held->gate);
-}
-
-pid_t private_daemon_start(word_list *words)
-{
-    pid_t pid = start_child(true);
+    pid_t pid = start(recorder, "the sampler");
 
     if (pid == 0) {
-        close_range(STDERR_FILENO + 1, ~0U, 0);
-        unsetenv("NOTIFY_SOCKET");
-        VECTOR_PUSH(words, NULL);
-        optind = 0;
-        _exit(daemon_run((int)words->count - 1, (char **)words->items));
+        prctl(PR_SET_NAME, "sampler");
+        _exit(run_sampler(options, recorder->control, raw) < 0);
     }
-    /* If it cannot start, it says why. */
-    while (pid > 0 && !client_daemon_is_running())
-        if (waitpid(pid, NULL, WNOHANG) != 0 || usleep(READY_POLL / MICROSECOND) < 0)
-            return -ECHILD;
-    return pid;
+    return pid < 0 ? pid : await_start(recorder);
 }
 
 static void become_perf(const char *const *words)
@@ -150,7 +94,7 @@ static void become_perf(const char *const *words)
     _exit(NOT_FOUND);
 }
 
-bool recorder_can_compress(void)
+bool recorder_perf_can_compress(void)
 {
     AUTO_BUFFER struct buffer text = {};
     int ends[2];
@@ -158,7 +102,7 @@ bool recorder_can_compress(void)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return false;
 
-    pid_t pid = start_child(true);
+    pid_t pid = start_helper();
 
     if (pid == 0) {
         dup2(ends[1], STDOUT_FILENO);
@@ -172,31 +116,18 @@ bool recorder_can_compress(void)
     return pid > 0 && reap(pid) == 0 && strstr(text.data, "zstd: [ on");
 }
 
-int recorder_start(struct recorder *recorder, word_list *words, const word_list *last)
+int recorder_start_perf(struct recorder *recorder, word_list *words)
 {
-    char answer[sizeof("ack\n")];
-    int ends[2];
+    pid_t pid = start(recorder, "perf record");
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return log_error(last_error(), "cannot make a socket: %m");
-    recorder->control = ends[0];
-    recorder->pid = start_child(true);
-    if (recorder->pid == 0) {
-        VECTOR_PUSH(words, xprintf("--control=fd:%d,%d", dup(ends[1]), dup(ends[1])));
-        VECTOR_FOREACH (word, last)
-            VECTOR_PUSH(words, *word);
+    if (pid == 0) {
+        VECTOR_PUSH(words,
+                    xprintf("--control=fd:%d,%d", dup(recorder->control), dup(recorder->control)));
         VECTOR_PUSH(words, NULL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
         become_perf(words->items);
     }
-    close(ends[1]);
-    if (recorder->pid < 0)
-        return recorder->pid;
-    /* It answers from its main loop, by when its events are on. */
-    if (send(ends[0], "ping\n", strlen("ping\n"), MSG_NOSIGNAL) < 0 ||
-        read(ends[0], answer, sizeof(answer)) <= 0)
-        return log_error(-ECHILD, "perf record did not start (status %d)", reap(recorder->pid));
-    return 0;
+    return pid < 0 ? pid : await_start(recorder);
 }
 
 int recorder_stop(struct recorder *recorder)
@@ -206,5 +137,5 @@ int recorder_stop(struct recorder *recorder)
     int status = reap(recorder->pid);
 
     close_fd(&recorder->control);
-    return status ? log_error(-ECHILD, "perf record failed (status %d)", status) : 0;
+    return status ? log_error(-ECHILD, "%s failed (status %d)", recorder->name, status) : 0;
 }

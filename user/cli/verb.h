@@ -14,7 +14,7 @@ struct verb {
 };
 
 extern const struct verb doctor_verb, export_verb, inject_verb, lookup_verb, record_verb,
-    report_verb, status_verb, symbols_verb, sync_verb;
+    report_verb, status_verb, symbols_verb, sync_verb, top_verb;
 
 /* Runs a verb, to which the functions below then refer. Returns the exit status. */
 int verb_run(const struct verb *verb, int argc, char **argv);

@@ -2,15 +2,14 @@
 
 #include <fcntl.h>
 #include <getopt.h>
-#include <linux/magic.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/control_protocol.h"
 #include "formats/perf_map.h"
+#include "target/cgroup.h"
 
 #define RING_SIZE_MIN (128 * KIB)
 #define RING_SIZE_MAX (1024 * MIB)
@@ -49,26 +48,18 @@ static const char *take_pid(const char *text, void *list)
     return NULL;
 }
 
-/* Takes a directory, or a name as /proc/PID/cgroup has it. */
 static const char *take_cgroup(const char *text, void *value)
 {
     struct kernel_options *kernel = value;
-    static const char *const roots[] = {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"};
+    AUTO_FREE char *directory = cgroup_find(text);
+    struct stat status;
 
     if (kernel->cgroups.count == CGROUPS_MAX)
         return "fewer cgroups";
-    for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
-        AUTO_FREE char *path = xprintf("%s%s", roots[i], text);
-        struct statfs system;
-        struct stat status;
-
-        if (statfs(path, &system) == 0 && system.f_type == CGROUP2_SUPER_MAGIC &&
-            stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
-            VECTOR_PUSH(&kernel->cgroups, status.st_ino);
-            return NULL;
-        }
-    }
-    return "a cgroup v2 directory, such as /sys/fs/cgroup/system.slice";
+    if (!directory || stat(directory, &status) < 0)
+        return CGROUP_EXPECTED;
+    VECTOR_PUSH(&kernel->cgroups, status.st_ino);
+    return NULL;
 }
 
 static const char *take_directory(const char *text, void *list)

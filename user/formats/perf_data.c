@@ -1,6 +1,7 @@
 #include "formats/perf_data.h"
 
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -10,11 +11,6 @@
 #define EVENTS_MAX 65536
 #define IDS_MAX (4 * MIB)
 #define PIPE_HEADER_SIZE offsetof(struct perf_file_header, attr_size)
-
-struct clock_data {
-    uint32_t version, clock;
-    uint64_t realtime, time;
-};
 
 static int truncated(struct reason *reason)
 {
@@ -315,10 +311,34 @@ const struct perf_event *perf_data_event(const struct perf_data *data,
 uint64_t perf_data_date(const struct perf_data *data)
 {
     const struct perf_section *section = &data->features[PERF_FEATURE_CLOCK_DATA];
-    struct clock_data clock;
+    struct perf_clock_data clock;
 
     if (section->size >= sizeof(clock) &&
         read_all_at(data->fd, &clock, sizeof(clock), section->offset) == 0)
         return clock.realtime;
     return clock_from_timespec(data->modified);
+}
+
+/* A feature that is a text has its size first. */
+static bool contradicts(const struct perf_data *data, unsigned feature, const char *text)
+{
+    AUTO_BUFFER struct buffer content = {};
+
+    if (!data->features[feature].size || !read_section(data, data->features[feature], &content))
+        return false;
+
+    struct cursor in = buffer_cursor(&content);
+
+    cursor_take(&in, sizeof(uint32_t));
+    return strcmp(cursor_text(&in), text) != 0;
+}
+
+bool perf_data_is_of_this_boot(const struct perf_data *data)
+{
+    struct utsname machine;
+
+    uname(&machine);
+    return perf_data_date(data) >= clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) &&
+           !contradicts(data, PERF_FEATURE_HOSTNAME, machine.nodename) &&
+           !contradicts(data, PERF_FEATURE_OSRELEASE, machine.release);
 }

@@ -8,6 +8,9 @@
 
 #define PERF_DATA_MAGIC 0x32454c4946524550ULL /* "PERFILE2" */
 #define PERF_FEATURES 256
+#define PERF_FORMAT_OF_LOST \
+    (1U << 4)                       /* PERF_FORMAT_LOST, which the oldest supported headers lack */
+#define OFF_CPU_EVENT "offcpu-time" /* as perf calls its own */
 
 /* The records that perf adds to the kernel's. */
 enum {
@@ -20,6 +23,11 @@ enum {
 };
 
 enum {
+    PERF_FEATURE_HOSTNAME = 3,
+    PERF_FEATURE_OSRELEASE = 4,
+    PERF_FEATURE_ARCH = 6,
+    PERF_FEATURE_NRCPUS = 7,
+    PERF_FEATURE_EVENT_DESC = 12,
     PERF_FEATURE_AUXTRACE = 18,
     PERF_FEATURE_DIR_FORMAT = 24,
     PERF_FEATURE_COMPRESSED = 27,
@@ -28,6 +36,11 @@ enum {
 
 struct perf_section {
     uint64_t offset, size;
+};
+
+struct perf_clock_data {
+    uint32_t version, clock;
+    uint64_t realtime, time;
 };
 
 /* The pipe form has only the first two members. */
@@ -84,6 +97,8 @@ const struct perf_event *perf_data_event(const struct perf_data *data,
                                          const struct perf_event_header *record);
 /* About when it was recorded, on CLOCK_REALTIME. */
 uint64_t perf_data_date(const struct perf_data *data);
+/* As far as it tells: whether it was recorded on this machine, since its last boot. */
+bool perf_data_is_of_this_boot(const struct perf_data *data);
 
 static inline bool perf_has_feature(const struct perf_file_header *header, unsigned feature)
 {

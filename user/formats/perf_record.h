@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/elf_build_id.h"
+#include "formats/perf_attachment.h"
 #include "formats/perf_data.h"
 
 #define BRANCH_WORDS 3
@@ -43,20 +44,27 @@ struct perf_comm_record {
     char name[];
 };
 
-/* These two are false for another type of record, and for a damaged one. */
+/* What a record that is no sample ends with, but for its ids and its CPU. */
+struct perf_origin {
+    uint32_t pid, tid;
+    uint64_t time;
+};
+
+/* These are false or NULL for another type of record, and for a damaged one. */
 bool perf_parse_sample(const struct perf_data *data, const struct perf_event_header *record,
                        struct perf_sample *ret);
 /* Only a user process's. */
 bool perf_parse_mapping(const struct perf_event_header *record, struct perf_mapping *ret);
+bool perf_parse_kernel_mapping(const struct perf_event_header *record, struct perf_mapping *ret);
+const struct perf_attachment *perf_parse_attachment(const struct perf_event_header *record);
+
+/* How many records it says were lost. */
+uint64_t perf_record_loss(const struct perf_event_header *record);
+/* Only for a record straight from the kernel, whose event samples threads and times. */
+struct perf_origin perf_record_origin(const struct perf_event_attr *attr,
+                                      const struct perf_event_header *record);
 /* 0 if it has none, and for a type that is not known. */
 uint64_t perf_record_time(const struct perf_data *data, const struct perf_event_header *record);
-
-/* Appends the record of an executable mapping. */
-void perf_make_mapping(const struct perf_data *data, const struct perf_mapping *mapping,
-                       uint64_t time, struct buffer *out);
-/* Appends the sample with another ip and call chain, and without its stack. */
-void perf_remake_sample(const struct perf_sample *sample, uint64_t ip, const uint64_t *chain,
-                        size_t length, struct buffer *out);
 
 static inline bool perf_is_from_user(const struct perf_event_header *record)
 {

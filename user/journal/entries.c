@@ -177,6 +177,12 @@ void entry_writer_free(struct entry_writer *writer)
 int entries_read(struct segment *segment, struct entry_visitor *visitor)
 {
     AUTO(ZSTD_freeDCtx) ZSTD_DCtx *stream = must_have(ZSTD_createDCtx());
+
+    return entries_read_on(segment, stream, visitor);
+}
+
+int entries_read_on(struct segment *segment, ZSTD_DCtx *stream, struct entry_visitor *visitor)
+{
     AUTO_BUFFER struct buffer frame = {}, entries = {};
     int r;
 

@@ -80,3 +80,5 @@ struct entry_visitor {
 
 /* Returns 0 at the end, and -EBADMSG at the first damage. */
 int entries_read(struct segment *segment, struct entry_visitor *visitor);
+/* The same, from where an earlier call with this stream has left the segment. */
+int entries_read_on(struct segment *segment, ZSTD_DCtx *stream, struct entry_visitor *visitor);

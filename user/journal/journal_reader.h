@@ -46,6 +46,19 @@ void journal_reader_free(struct journal_reader *journal);
 size_t journal_reader_segment_at(const struct journal_reader *journal, uint64_t realtime);
 /* Whether its first segment's boot began after this CLOCK_REALTIME time. */
 bool journal_reader_is_of_later_boot(const struct journal_reader *journal, uint64_t realtime);
+static inline bool journal_reader_same_boot(const struct journal_reader *journal, size_t a,
+                                            size_t b)
+{
+    const struct listed_segment *segments = journal->segments.items;
+
+    return b < journal->segments.count &&
+           boot_id_equal(&segments[a].header.boot, &segments[b].header.boot);
+}
+
+/* Within the boot of `segment`: the last that had begun by `time`, or else the first. */
+size_t journal_reader_seek(const struct journal_reader *journal, size_t segment, uint64_t time);
+/* Puts the histories in order, once their entries have been read. */
+void journal_reader_prepare(struct journal_reader *journal);
 /* Replaces what was read before. */
 int journal_reader_read(struct journal_reader *journal, const struct journal_query *query,
                         struct reason *reason);

@@ -111,6 +111,32 @@ void history_advance(struct process_history *history, uint64_t time)
     }
 }
 
+void history_forget_before(struct process_history *history, uint64_t time)
+{
+    record_list *records = &history->records;
+    size_t kept = 0;
+
+    history_advance(history, time);
+    for (size_t i = 0; i < records->count; i++) {
+        if (i < history->records_done)
+            symbol_unref(records->items[i].symbol);
+        else
+            records->items[kept++] = records->items[i];
+    }
+    records->count = kept;
+    kept = 0;
+    VECTOR_FOREACH (gap, &history->gaps)
+        if (gap->until >= time)
+            history->gaps.items[kept++] = *gap;
+    history->gaps.count = kept;
+    history->records_done = history->inferences_done = history->inferences.count = 0;
+    table_free(&history->inferred);
+    if (history->table.freed > history->table.count / 2) {
+        table_prune(&history->table, NEVER);
+        table_prune(&history->latest, NEVER);
+    }
+}
+
 static bool is_in_gap(const struct process_history *history, uint64_t address)
 {
     VECTOR_FOREACH (gap, &history->gaps)

@@ -40,6 +40,8 @@ void history_prepare(struct process_history *history);
 
 /* Time does not go back: for an earlier one, only code that has not changed since is found. */
 void history_advance(struct process_history *history, uint64_t time);
+/* Advances, and frees what only earlier times need. After more records, prepare it again. */
+void history_forget_before(struct process_history *history, uint64_t time);
 /* The code that is there now, or NULL. If the range's time is still to come, it is inferred. */
 const struct range *history_find(const struct process_history *history, uint64_t address);
 /* A table of all that history_find() finds. */

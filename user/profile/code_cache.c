@@ -70,12 +70,26 @@ static void fetch(struct code_cache *cache, const struct process_history *histor
     history_code_fetch(cache->state_directory, &requests, on_code, cache);
 }
 
+static void fetch_one(struct code_cache *cache, const struct process_history *history,
+                      const struct range *range)
+{
+    struct code_key key = {range->time, range->start};
+    code_request_list requests = {&(struct code_request){history, *range}, 1};
+
+    if (find(cache, key))
+        return;
+    history_code_fetch(cache->state_directory, &requests, on_code, cache);
+    keep(cache, key, "", 0);
+}
+
 uint8_t *code_cache_find(struct code_cache *cache, const struct process_history *history,
                          const struct range *range)
 {
     struct code_key fetched = {(uintptr_t)history};
 
-    if (!find(cache, fetched)) {
+    if (cache->is_live) {
+        fetch_one(cache, history, range);
+    } else if (!find(cache, fetched)) {
         keep(cache, fetched, "", 0);
         fetch(cache, history);
     }

@@ -5,9 +5,10 @@
 
 #include "journal/process_history.h"
 
-/* Set `state_directory`, and leave the rest zero. */
+/* Set the first two members, and leave the rest zero. */
 struct code_cache {
     const char *state_directory;
+    bool is_live; /* the store is still growing, so each piece is fetched when it is first needed */
     struct cached_code *pieces;
 };
 

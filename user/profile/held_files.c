@@ -1,7 +1,6 @@
 #include "profile/held_files.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -61,38 +60,12 @@ static void hold_mappings(struct held_files *held, pid_t pid)
     }
 }
 
-static void list_children(pid_t pid, pid_list *pids)
+void held_files_gather(struct held_files *held, const struct process_scope *scope)
 {
-    AUTO_FREE char *pattern = xprintf("/proc/%d/task/*/children", pid);
-    CLEANUP(globfree) glob_t found = {};
+    AUTO_VECTOR pid_list pids = process_scope_list(scope);
 
-    glob(pattern, GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        AUTO_BUFFER struct buffer text = {};
-
-        read_file_at(AT_FDCWD, found.gl_pathv[i], &text, MIB);
-        for (char *rest = text.data, *word; (word = strsep(&rest, " "));)
-            if (parse_pid(word, &pid) == 0)
-                VECTOR_PUSH(pids, pid);
-    }
-}
-
-void held_files_gather(struct held_files *held, const pid_list *pids)
-{
-    AUTO_VECTOR pid_list all = {};
-    AUTO(closedir) DIR *listing = pids ? NULL : opendir("/proc");
-    pid_t pid;
-
-    for (struct dirent *entry; listing && (entry = readdir(listing));)
-        if (parse_pid(entry->d_name, &pid) == 0)
-            VECTOR_PUSH(&all, pid);
-    for (size_t i = 0; pids && i < pids->count; i++)
-        VECTOR_PUSH(&all, pids->items[i]);
-    for (size_t i = 0; i < MIN(all.count, PROCESSES_AT_ONCE); i++) {
-        hold_mappings(held, all.items[i]);
-        if (pids)
-            list_children(all.items[i], &all);
-    }
+    for (size_t i = 0; i < MIN(pids.count, PROCESSES_AT_ONCE); i++)
+        hold_mappings(held, pids.items[i]);
 }
 
 static bool is_under(const struct held_file *file, const char *root)

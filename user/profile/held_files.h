@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/address_space.h"
+#include "target/process_scope.h"
 #include "target/target.h"
 
 struct held_file {
@@ -27,8 +28,8 @@ struct held_files {
 };
 
 void held_files_free(struct held_files *held);
-/* Opens what these processes and their descendants have mapped by now; if `pids` is NULL, all. */
-void held_files_gather(struct held_files *held, const pid_list *pids);
+/* Opens what the scope's processes have mapped by now. */
+void held_files_gather(struct held_files *held, const struct process_scope *scope);
 /* NULL if it is not held. Call it only once the recording has ended. */
 struct held_file *held_files_find(struct held_files *held, const struct mapped_object *object);
 /* Copies those that are `sampled` and not in place into the directory of the images. Returns how

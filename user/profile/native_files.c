@@ -48,6 +48,11 @@ void native_files_free(struct native_files *natives)
     }
 }
 
+size_t native_files_count(const struct native_files *natives)
+{
+    return HASH_COUNT(natives->files);
+}
+
 /* Ours is that of every 64-bit process, if the recording is from this kernel. */
 static int copy_vdso(void)
 {

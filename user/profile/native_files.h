@@ -12,6 +12,7 @@ struct native_files {
 };
 
 void native_files_free(struct native_files *natives);
+size_t native_files_count(const struct native_files *natives);
 /* As cfi_step(), for a frame in a region; -ENODATA if its file is not to be had. */
 int native_files_step(struct native_files *natives, const struct region *region,
                       const struct stack_copy *stack, struct machine_frame *frame);

@@ -24,6 +24,18 @@ static int summarize(struct summary_view view, struct perf_data *data,
     return r;
 }
 
+static enum measure measure_of(const struct perf_event_attr *attr)
+{
+    bool is_software = attr->type == PERF_TYPE_SOFTWARE;
+    bool is_switch = is_software && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+
+    /* That is how the sampler's differs from perf's event of the same name. */
+    if (is_switch && attr->context_switch && attr->sample_regs_user &&
+        !(attr->sample_type & PERF_SAMPLE_STACK_USER))
+        return MEASURE_WAITING;
+    return is_switch || attr->type == PERF_TYPE_TRACEPOINT ? MEASURE_EVENTS : MEASURE_RUNNING;
+}
+
 int report_add(struct summary *summary, enum side side, const struct report_input *input)
 {
     CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
@@ -47,10 +59,12 @@ int report_add(struct summary *summary, enum side side, const struct report_inpu
         (r = survey_read_journal(&survey, data, input->path, input->find_journal, &journal)) < 0)
         return r;
 
-    struct name_sources sources = {needs_journal ? &journal : NULL, survey.clock,
-                                   needs_journal ? NULL : input->path,
-                                   clock_from_timespec(data->modified)};
+    struct name_sources sources = {
+        needs_journal ? &journal : NULL, survey.clock, needs_journal ? NULL : input->path,
+        clock_from_timespec(data->modified), .is_of_this_boot = perf_data_is_of_this_boot(data)};
 
+    if (side == SIDE_NOW)
+        summary->measure = measure_of(&data->events.items[survey.first_event].attr);
     r = summarize(summary_view_new(summary, side, survey.first_event), data, &sources, &progress,
                   &reason);
     return r < 0 ? log_error(r, "%s: %s", input->path, reason.text) : 0;

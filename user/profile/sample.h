@@ -40,6 +40,9 @@ struct raw_sample {
     struct stack_copy stack;
     struct machine_frame registers;
     address_list chain; /* leaf first */
+
+    interpreted_frame_list interpreted;
+    address_list kernel_callers; /* of the sampled instruction, innermost first */
 };
 
 /* Embedded in the struct of an output. */

@@ -1,6 +1,13 @@
 #include "profile/sample_stream.h"
 
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
+#include "profile/splice.h"
+
+#define NATIVE_FILES_KEPT 256
 
 struct sampled_process {
     uint32_t pid;
@@ -17,25 +24,23 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
         .natives = {sources->recorded, sources->held, sources->injected_path},
         .unwinder = {&stream->spaces,
                      &stream->natives,
-                     {sources->journal ? sources->journal->state_directory : NULL}},
+                     {sources->journal ? sources->journal->state_directory : NULL,
+                      sources->is_live}},
         .symbolizer = {&stream->spaces, &stream->natives, {sources->injected_path}},
     };
 }
 
 void sample_stream_free(struct sample_stream *stream)
 {
-    struct sampled_process *process, *next;
-
-    HASH_ITER (hh, stream->processes, process, next) {
-        HASH_DEL(stream->processes, process);
-        free(process);
-    }
+    HASH_FREE(stream->processes, process);
+    kernel_names_free(&stream->kernel);
     symbolizer_free(&stream->symbolizer);
     unwinder_free(&stream->unwinder);
     native_files_free(&stream->natives);
     address_spaces_free(&stream->spaces);
     free(stream->views.items);
     free(stream->physical.items);
+    free(stream->spliced.items);
     free(stream->frames.items);
 }
 
@@ -109,6 +114,22 @@ static void find_physical_frames(struct sample_stream *stream, struct raw_sample
     if (!raw->in_kernel)
         (frames->count ? frames->items : VECTOR_PUSH(frames, (struct physical_frame){}))->address =
             raw->address;
+    if (raw->interpreted.count) {
+        splice_interpreted(&stream->symbolizer, raw, frames, &stream->spliced);
+        SWAP(stream->physical, stream->spliced);
+    }
+}
+
+/* Frames in a row that have no names are shown as one. */
+static void add_kernel_frame(struct sample_stream *stream, frame_list *frames, uint64_t address)
+{
+    static const char unnamed[] = "[kernel]";
+    const char *name =
+        stream->symbolizer.gives_names ? kernel_names_find(&stream->kernel, address) : NULL;
+
+    if (name || !frames->count || frames->items[frames->count - 1].function != unnamed)
+        VECTOR_PUSH(frames, (struct frame){FRAME_KERNEL, address, .function = name ?: unnamed,
+                                           .runtime = RUNTIME_KERNEL, .tier = ""});
 }
 
 int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
@@ -120,14 +141,39 @@ int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
     find_physical_frames(stream, raw);
     sample->frames = stream->frames;
     sample->frames.count = 0;
-    if (raw->in_kernel)
-        VECTOR_PUSH(&sample->frames,
-                    (struct frame){FRAME_KERNEL, raw->address, .function = "[kernel]",
-                                   .runtime = RUNTIME_KERNEL, .tier = ""});
+    if (raw->in_kernel) {
+        add_kernel_frame(stream, &sample->frames, raw->address);
+        VECTOR_FOREACH (caller, &raw->kernel_callers)
+            add_kernel_frame(stream, &sample->frames, *caller - 1);
+    }
     VECTOR_FOREACH (physical, &stream->physical)
         symbolizer_expand(&stream->symbolizer, sample, physical);
     stream->frames = sample->frames;
     VECTOR_FOREACH (view, &stream->views)
         r = r ?: (*view)->add(*view, sample);
     return r;
+}
+
+void sample_stream_renew(struct sample_stream *stream)
+{
+    for (struct sampled_process *process = stream->processes; process; process = process->hh.next)
+        process->recheck = 0;
+    stream->natives.recorded = clock_read(CLOCK_REALTIME);
+}
+
+void sample_stream_trim(struct sample_stream *stream)
+{
+    struct sampled_process *process, *next;
+
+    HASH_ITER (hh, stream->processes, process, next) {
+        if (process->pid && kill((pid_t)process->pid, 0) < 0 && errno == ESRCH) {
+            address_spaces_reset(&stream->spaces, process->pid, 0);
+            HASH_DEL(stream->processes, process);
+            free(process);
+        }
+    }
+    symbolizer_forget(&stream->symbolizer);
+    unwinder_free(&stream->unwinder);
+    if (native_files_count(&stream->natives) > NATIVE_FILES_KEPT)
+        native_files_free(&stream->natives);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "journal/journal_reader.h"
+#include "profile/kernel_names.h"
 #include "profile/symbolizer.h"
 #include "profile/unwinder.h"
 
@@ -20,6 +21,8 @@ struct name_sources {
     /* A native file that has changed since this CLOCK_REALTIME time is not believed. */
     uint64_t recorded;
     struct held_files *held; /* or NULL */
+    bool is_of_this_boot;    /* so that the running kernel can name its frames */
+    bool is_live;            /* the journal is being followed */
 };
 
 struct sample_stream {
@@ -30,9 +33,11 @@ struct sample_stream {
     struct native_files natives;
     struct unwinder unwinder;
     struct symbolizer symbolizer;
+    struct kernel_names kernel;
+    uint64_t lost; /* samples that the source says it has lost */
 
     /* Kept from one sample to the next, for their memory. */
-    physical_frame_list physical;
+    physical_frame_list physical, spliced;
     frame_list frames;
 };
 
@@ -45,3 +50,8 @@ void sample_stream_set_command(struct sample_stream *stream, uint32_t pid, const
 void sample_stream_fork(struct sample_stream *stream, uint32_t pid, uint32_t parent);
 /* Returns the first failure of a view. */
 int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw);
+
+/* For a live stream: after each update of its journal. */
+void sample_stream_renew(struct sample_stream *stream);
+/* For a live stream: lets go of the caches, and of the processes that have ended. */
+void sample_stream_trim(struct sample_stream *stream);

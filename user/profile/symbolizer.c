@@ -10,12 +10,18 @@ struct frame_expansion {
     const struct process_history *history;
 };
 
-void symbolizer_free(struct symbolizer *symbolizer)
+void symbolizer_forget(struct symbolizer *symbolizer)
 {
-    image_cache_free(&symbolizer->images);
     function_names_free(&symbolizer->names);
     source_cache_free(&symbolizer->sources);
     source_maps_free(&symbolizer->source_maps);
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+    image_cache_free(&symbolizer->images);
+    symbolizer_forget(symbolizer);
+    table_free(&symbolizer->heap_functions);
     free(symbolizer->expanded.items);
     symbol_unref(symbolizer->gap_mark);
 }
@@ -58,7 +64,9 @@ struct frame symbolizer_locate(struct symbolizer *symbolizer, const struct sampl
         return gap_frame(symbolizer);
 
     const struct range *code =
-        address_spaces_find_code(symbolizer->spaces, sample->history, address);
+        address & HEAP_FUNCTION_BIT
+            ? table_find(&symbolizer->heap_functions, address)
+            : address_spaces_find_code(symbolizer->spaces, sample->history, address);
 
     if (code)
         return frame_in_code(code, address, address - code->start);

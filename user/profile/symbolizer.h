@@ -16,6 +16,7 @@ struct symbolizer {
     struct image_cache images;
     bool gives_names; /* see sample_view.needs_names */
 
+    struct table heap_functions; /* which the source fills in */
     struct function_names names;
     struct source_cache sources;
     struct source_maps source_maps;
@@ -27,6 +28,8 @@ struct symbolizer {
 struct symbol *mark_new(const char *name);
 
 void symbolizer_free(struct symbolizer *symbolizer);
+/* Empties the caches, and so ends the texts of all frames so far. */
+void symbolizer_forget(struct symbolizer *symbolizer);
 /* The frame that an address of the sample's process stands for, without expanding or naming it. */
 struct frame symbolizer_locate(struct symbolizer *symbolizer, const struct sample *sample,
                                uint64_t address);

@@ -4,6 +4,9 @@
 #include "symbols/symbol_detail.h"
 
 #define FRAMES_MAX 4096
+#define LEAF_FRAMES                                                              \
+    2 /* a bytecode's handler, and the interpreter's frame that has its function \
+       */
 #define WORD 8
 
 /* The call frame information that came with a piece of JIT code. */
@@ -214,12 +217,16 @@ bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
     begin(unwinder, raw);
     if (raw->in_kernel)
         back_out_of_probe(unwinder);
-    while (r > 0 && frames->count < FRAMES_MAX) {
+    while (r > 0 && frames->count < (unwinder->finds_only_leaf ? LEAF_FRAMES : FRAMES_MAX)) {
         uint64_t address = frame_address(&unwinding->frame),
                  sp = unwinding->frame.registers[REGISTER_SP];
         const struct range *range = find(unwinding, address);
         const struct runtime *interpreter;
 
+        if (unwinder->finds_only_leaf && range && range->symbol->class->kind == KIND_FUNCTION) {
+            VECTOR_PUSH(frames, (struct physical_frame){address});
+            return false;
+        }
         /* A stack only ever grows one way. A rule may have lost the pointer, and then it is 0. */
         if (sp && (sp < highest || (sp == highest && address == previous)))
             return false;
@@ -227,11 +234,17 @@ bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
         highest = unwinding->frame.interrupted ? 0 : MAX(highest, sp);
         unwinding->method_key = unwinding->bytecode = 0;
         unwinding->skipped = false;
+
+        const uint64_t *registers = unwinding->frame.registers;
+        uint64_t fp = registers[REGISTER_FP];
+
         r = step(unwinder, range, &interpreter);
         if (!was_replaced(unwinder, range, unwinding->callee))
             VECTOR_PUSH(frames,
                         (struct physical_frame){address, unwinding->method_key ? interpreter : NULL,
-                                                unwinding->method_key, unwinding->bytecode});
+                                                unwinding->method_key, unwinding->bytecode,
+                                                r > 0 ? registers[REGISTER_SP] : 0,
+                                                r > 0 && registers[REGISTER_FP] != fp ? fp : 0});
         if (r > 0 && unwinding->skipped)
             VECTOR_PUSH(frames, (struct physical_frame){GAP_ADDRESS});
         unwinding->callee = range;

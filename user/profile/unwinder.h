@@ -12,11 +12,13 @@ struct unwinder {
     struct native_files *natives;
     struct code_cache code;
 
+    bool finds_only_leaf;        /* may be set at any time */
     const struct sample *sample; /* the one at hand */
     struct unwinding unwinding;
     struct own_cfi *own_cfis;
 };
 
+/* It can be used again afterwards. */
 void unwinder_free(struct unwinder *unwinder);
 /* Appends the frames, leaf first. False if the outermost callers are missing. */
 bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "binary/elf_file.h"
+#include "bpf/sample_copy.h"
 #include "runtimes/expansion.h"
 #include "runtimes/sink.h"
 #include "runtimes/unwinding.h"
@@ -13,6 +14,7 @@
 #include "target/target.h"
 
 #define SITES_MAX 64
+#define UNKNOWN_FUNCTION "[unknown function]"
 
 /* An instruction to probe. Its events carry `tag`, which is below 128, as their site. */
 struct site {
@@ -48,8 +50,32 @@ struct instance {
     struct reason note; /* what `status` should say of this process, or "" */
 };
 
+/*
+ * For an interpreter whose frames point to functions on its heap. The sampler's BPF program finds
+ * those frames, and these functions, which run in jitsym, do the rest.
+ */
+struct heap_reader {
+    enum heap_runtime id;
+    /* As runtime.inspect(), but nothing is to be probed. */
+    int (*inspect)(struct elf_file *file, struct build *build);
+    /* Fills in its part of the process's guide. */
+    void (*guide)(const struct instance *instance, struct heap_guide *guide);
+    /*
+     * The function of a frame that was sampled a moment ago; NULL if it has gone or moved since.
+     * `ret_size` gets one more than its last position, or 0 if such frames are not to be shown.
+     */
+    struct symbol *(*describe)(struct instance *instance, const struct heap_frame *frame,
+                               uint32_t *ret_size);
+    const struct code_class *class; /* of those symbols */
+    /* Optional: where frames are found by their looks, whether this native function has one. */
+    bool (*is_interpreter)(const char *function);
+    /* Whether this native function runs one bytecode, and so counts as the interpreted function. */
+    bool (*is_handler)(const char *function);
+};
+
 struct runtime {
     const char *name;
+    const struct heap_reader *heap_reader; /* optional */
 
     /* About a file. */
 
@@ -126,6 +152,7 @@ typedef VECTOR(struct build *) build_list;
 void builds_inspect(const struct runtime *const *candidates, size_t count, struct elf_file *file,
                     build_list *builds);
 void build_free(struct build *build);
+DEFINE_CLEANUP(struct build *, build_free)
 
 static inline bool build_is_supported(const struct build *build)
 {

@@ -9,16 +9,29 @@ struct runtime;
 #define GAP_ADDRESS 12288
 #define GAP_NAME "[missing frames]"
 
+/* No process has addresses with this bit. Each function on a heap is given a range among them. */
+#define HEAP_FUNCTION_BIT (1ULL << 56)
+
 /* What the unwinder finds on the stack: one for each call that the processor has made. */
 struct physical_frame {
     uint64_t address; /* within the instruction that the frame is at */
     /* If the frame is an interpreter's: its runtime, and its key for the method that it runs. */
     const struct runtime *interpreter;
     uint64_t method_key;
-    uint64_t bytecode; /* the address of the one that it is at, or 0 */
+    uint64_t bytecode;      /* the address of the one that it is at, or 0 */
+    uint64_t stack_end;     /* its caller's stack pointer; 0 if that is not known */
+    uint64_t frame_pointer; /* 0 if it has left its caller's in place */
 };
 
 typedef VECTOR(struct physical_frame) physical_frame_list;
+
+/* A frame that the sampler has found by following an interpreter's pointers to its heap. */
+struct interpreted_frame {
+    uint64_t slot;    /* an address on the stack, within the physical frame that runs it */
+    uint64_t address; /* its position in the range that the recording has given its function */
+};
+
+typedef VECTOR(struct interpreted_frame) interpreted_frame_list; /* innermost first */
 
 enum frame_kind {
     FRAME_JIT,

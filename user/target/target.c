@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -191,13 +192,15 @@ int target_mappings(struct target *target, mapping_list *ret)
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
         struct mapping mapping;
         char access[5];
+        unsigned major, minor;
         int path = 0;
 
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
-                   &mapping.start, &mapping.end, access, &mapping.offset, &mapping.inode,
-                   &path) < 5 ||
+        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+                   &mapping.start, &mapping.end, access, &mapping.offset, &major, &minor,
+                   &mapping.inode, &path) < 7 ||
             !path)
             continue;
+        mapping.device = makedev(major, minor);
         mapping.writable = access[1] == 'w';
         mapping.executable = access[2] == 'x';
         mapping.path = xstrdup(line + path);

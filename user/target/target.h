@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "bpf/event.h"
+#include "target/pid_list.h"
 
 struct target {
     struct process_id id;
@@ -30,13 +31,12 @@ struct target {
 
 /* A line of /proc/PID/maps. */
 struct mapping {
-    uint64_t start, end, offset, inode;
+    uint64_t start, end, offset, device, inode;
     bool writable, executable;
     char *path; /* "" for anonymous memory */
 };
 
 typedef VECTOR(struct mapping) mapping_list;
-typedef VECTOR(pid_t) pid_list;
 
 void target_close(struct target *target);
 

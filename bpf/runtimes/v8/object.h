@@ -64,6 +64,7 @@ struct v8_debug_layout {
     __u16 ByteArray, TrustedByteArray, BytecodeArray; /* instance types */
     __u16 Code_position_table, BytecodeArray_position_table, BytecodeArray_data;
     __u16 literals, inlining_positions; /* in DeoptimizationData */
+    __u16 JSFunction_shared;
 };
 
 /* Instance types, code kinds and the offsets of fields, under V8's own names. */

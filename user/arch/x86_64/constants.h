@@ -11,7 +11,8 @@
 
 /* Registers go by their DWARF numbers. */
 #define ARCH_REGISTERS 17
-#define ARCH_CALLEE_SAVED 0xf048 /* a bit for each register */
+#define ARCH_SAMPLED_REGISTERS 0xff01ff /* the same ones, as perf_event_open() numbers them */
+#define ARCH_CALLEE_SAVED 0xf048        /* a bit for each register */
 #define REGISTER_FP 6
 #define REGISTER_SP 7
 #define REGISTER_PC 16

@@ -134,6 +134,7 @@ static void serve_sync(struct client *client, const json_t *request)
     add_demand(client, request);
     await(client, 0);
     client->sync.done = on_synced;
+    client->sync.journal_only = json_is_true(json_object_get(request, "journal_only"));
     sync_start(&client->sync, client->daemon,
                MIN((uint64_t)number_of(request, "timeout"), SYNC_TIME_MAX));
 }

@@ -4,8 +4,8 @@
 
 #include "base/io.h"
 #include "formats/perf_map.h"
+#include "target/cgroup.h"
 
-#define CONTAINER_ID_SIZE 64
 #define NUMBER(value) ((json_int_t)(value))
 
 static const char *or_null(const struct reason *reason)
@@ -65,25 +65,9 @@ static json_t *describe_map(const struct daemon_view *daemon, const struct proce
                      state == MAP_FAILED ? strerror(-error) : NULL);
 }
 
-/* Container engines name a cgroup for the container's id. The innermost one counts. */
-static json_t *describe_container(const struct process *process)
-{
-    AUTO_FREE char *path = xprintf("/proc/%u/cgroup", process->id.pid);
-    AUTO_BUFFER struct buffer text = {};
-    const char *id = NULL;
-
-    read_file_at(AT_FDCWD, path, &text, MIB);
-    for (const char *at = text.data; *at;) {
-        size_t digits = strspn(at, "0123456789abcdef");
-
-        id = digits == CONTAINER_ID_SIZE ? at : id;
-        at += MAX(digits, 1);
-    }
-    return id ? json_stringn(id, CONTAINER_ID_SIZE) : json_null();
-}
-
 static json_t *describe_process(const struct daemon_view *daemon, const struct process *process)
 {
+    AUTO_FREE char *container = cgroup_container_of((pid_t)process->id.pid);
     json_t *descriptions = json_array();
     bool complete = true, polled = false;
 
@@ -110,7 +94,7 @@ static json_t *describe_process(const struct daemon_view *daemon, const struct p
                      NUMBER(process->events), "dropped", NUMBER(process->dropped), "skipped",
                      NUMBER(process->skipped + process->refused), "complete", complete, "polled",
                      polled, "detail", process->detailed, "map", describe_map(daemon, process),
-                     "container", describe_container(process));
+                     "container", container ? json_string(container) : json_null());
 }
 
 static json_t *describe_files(const struct daemon_view *daemon, uid_t viewer)

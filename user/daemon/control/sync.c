@@ -3,10 +3,11 @@
 #define POLL_INTERVAL MILLISECOND
 #define WRITE_PATIENCE SECOND
 
-static void write_out(const struct daemon_view *daemon, uint64_t since)
+static void write_out(const struct sync *sync, uint64_t since)
 {
-    map_writer_flush(daemon->maps, since);
-    journal_writer_flush(daemon->journal, since);
+    if (!sync->journal_only)
+        map_writer_flush(sync->daemon->maps, since);
+    journal_writer_flush(sync->daemon->journal, since);
 }
 
 static void check(struct timer *timer)
@@ -21,11 +22,11 @@ static void check(struct timer *timer)
         /* The writes count as caused at `until`, and so nothing that came later is waited for. */
         sync->writing = true;
         sync->deadline = MAX(sync->deadline, now + WRITE_PATIENCE);
-        write_out(sync->daemon, sync->until);
+        write_out(sync, sync->until);
     } else if (!waiting || now > sync->deadline) {
         /* One stalled target must not keep the others' maps from being written. */
         if (!sync->writing)
-            write_out(sync->daemon, now);
+            write_out(sync, now);
         sync->done(sync, waiting ? &oldest : NULL);
         return;
     }
@@ -34,11 +35,13 @@ static void check(struct timer *timer)
 
 void sync_start(struct sync *sync, const struct daemon_view *daemon, uint64_t timeout)
 {
-    discovery_rescan(daemon->discovery);
+    if (!sync->journal_only)
+        discovery_rescan(daemon->discovery);
     ring_reader_drain(daemon->tracker->ring);
     sync->daemon = daemon;
     sync->until = clock_now();
-    process_tracker_check_all(daemon->tracker, sync->until);
+    if (!sync->journal_only)
+        process_tracker_check_all(daemon->tracker, sync->until);
     sync->deadline = sync->until + MIN(timeout, NEVER - sync->until);
     sync->timer = (struct timer){daemon->services->loop, check};
     timer_at(&sync->timer, 0);

@@ -10,6 +10,7 @@
 struct sync {
     /* `stalled` is what was still pending at the timeout, or NULL. The callee may free the sync. */
     void (*done)(struct sync *sync, const struct pending *stalled);
+    bool journal_only; /* may be set too: no map is written, and no process looked at anew */
     const struct daemon_view *daemon;
     uint64_t until, deadline;
     bool writing; /* the tables are up to date */

@@ -1,14 +1,9 @@
 #include "profile/sources/recording.h"
 
 #include "formats/perf_order.h"
+#include "journal/batch.h"
 
-struct playback {
-    const struct perf_data *data;
-    struct sample_stream *stream;
-    struct record_listener *listener;
-    struct progress *progress;
-    address_list chain;
-};
+#define ATTACHED_MAX (64 * MIB)
 
 static struct mapping_change follow_mapping(struct address_spaces *spaces,
                                             const struct perf_mapping *mapping)
@@ -54,6 +49,9 @@ struct mapping_change recording_follow(struct sample_stream *stream,
 
     if (perf_parse_mapping(record, &mapping))
         return follow_mapping(&stream->spaces, &mapping);
+    if (stream->sources.is_of_this_boot && perf_parse_kernel_mapping(record, &mapping))
+        kernel_names_add_region(&stream->kernel, mapping.path, mapping.start);
+    stream->lost += perf_record_loss(record);
     if (record->type == PERF_RECORD_FORK && record->size >= sizeof(struct perf_task_record))
         return follow_fork(stream, (const void *)record);
     if (record->type == PERF_RECORD_COMM && record->size > sizeof(struct perf_comm_record))
@@ -61,12 +59,13 @@ struct mapping_change recording_follow(struct sample_stream *stream,
     return (struct mapping_change){};
 }
 
-/* Takes the user's part of perf's chain. Returns whether an injection marked it as cut. */
-static bool take_chain(const struct perf_sample *sample, address_list *chain)
+/* Parts perf's chain into the kernel's and the user's. Returns whether that is marked as cut. */
+static bool take_chain(struct playback *playback, const struct perf_sample *sample)
 {
+    address_list *chain = &playback->chain, *callers = &playback->kernel_callers;
     bool user = perf_is_from_user(sample->record);
 
-    chain->count = 0;
+    chain->count = callers->count = 0;
     for (size_t i = 0; i < sample->chain_length; i++) {
         uint64_t address = sample->chain[i], marks = address & -OUTLINE_BIT;
 
@@ -74,6 +73,8 @@ static bool take_chain(const struct perf_sample *sample, address_list *chain)
             user = address == PERF_CONTEXT_USER;
         else if (user && marks != STAND_IN_BIT)
             VECTOR_PUSH(chain, marks == OUTLINE_BIT ? address - marks : address);
+        else if (!user && i > 1) /* past the context's mark, and the sampled instruction */
+            VECTOR_PUSH(callers, address);
     }
 
     bool cut = chain->count && chain->items[chain->count - 1] == CUT_ADDRESS;
@@ -82,51 +83,99 @@ static bool take_chain(const struct perf_sample *sample, address_list *chain)
     return cut;
 }
 
+static void load_functions(struct table *functions, struct cursor batches)
+{
+    CLEANUP(record_list_free) record_list loads = {};
+
+    while (batches.left && batch_decode(&batches, &loads) == 0)
+        continue;
+    VECTOR_FOREACH (load, &loads) {
+        table_apply(functions, &(struct record){0, load->start, load->size, .op = RECORD_WITHDRAW});
+        table_apply(functions, load);
+    }
+}
+
 static int add_sample(struct playback *playback, const struct perf_sample *sample)
 {
     struct record_listener *listener = playback->listener;
+    struct buffer *attached = playback->attached, *frames = &attached[ATTACHMENT_FRAMES];
+    struct cursor stack =
+        sample->stack.left ? sample->stack : buffer_cursor(&attached[ATTACHMENT_STACK]);
     struct raw_sample raw = {
         .sample = {sample->time, sample->pid, sample->tid,
                    sample->event - playback->data->events.items, MAX(sample->period, 1),
-                   take_chain(sample, &playback->chain)},
+                   take_chain(playback, sample)},
         .in_kernel = !perf_is_from_user(sample->record),
         .address = sample->ip,
         .registers.interrupted = true,
     };
 
     raw.chain = playback->chain;
-    if (recording_can_unwind(sample) && !(listener && listener->keeps_stacks)) {
+    raw.kernel_callers = playback->kernel_callers;
+    load_functions(&playback->stream->symbolizer.heap_functions,
+                   buffer_cursor(&attached[ATTACHMENT_FUNCTION]));
+    if (sample->chain && sample->registers && stack.left && !(listener && listener->keeps_stacks)) {
         arch_take_registers(sample->event->attr.sample_regs_user, sample->registers,
                             raw.registers.registers);
-        raw.stack = (struct stack_copy){raw.registers.registers[REGISTER_SP], sample->stack};
+        raw.stack = (struct stack_copy){raw.registers.registers[REGISTER_SP], stack};
+        /* The sampler's copy begins at a whole word. */
+        raw.stack.start -= sample->stack.left ? 0 : raw.stack.start % sizeof(uint64_t);
+        raw.interpreted = (interpreted_frame_list){(void *)frames->data,
+                                                   frames->size / sizeof(struct interpreted_frame)};
     }
+    for (size_t i = 0; i < ATTACHMENT_KINDS; i++)
+        attached[i].size = 0;
     if (listener)
         listener->current = sample;
     return sample_stream_add(playback->stream, &raw);
 }
 
-static int visit(const struct perf_event_header *record, void *context)
+int playback_add(struct playback *playback, const struct perf_event_header *record)
 {
-    struct playback *playback = context;
+    const struct perf_attachment *attachment = perf_parse_attachment(record);
     struct perf_sample sample;
 
-    progress_show(playback->progress, playback->data->position, playback->data->end);
     if (perf_parse_sample(playback->data, record, &sample))
         return add_sample(playback, &sample);
+    if (attachment) {
+        if (attachment->kind < ATTACHMENT_KINDS &&
+            playback->attached[attachment->kind].size < ATTACHED_MAX)
+            buffer_add(&playback->attached[attachment->kind], attachment->data, attachment->size);
+        return 0;
+    }
 
     struct mapping_change change = recording_follow(playback->stream, record);
 
     return playback->listener ? playback->listener->pass(playback->listener, record, &change) : 0;
 }
 
+void playback_free(struct playback *playback)
+{
+    free(playback->chain.items);
+    free(playback->kernel_callers.items);
+    for (size_t i = 0; i < ATTACHMENT_KINDS; i++)
+        buffer_free(&playback->attached[i]);
+}
+
+static int visit(const struct perf_event_header *record, void *context)
+{
+    struct playback *playback = context;
+
+    progress_show(playback->progress, playback->data->position, playback->data->end);
+    return playback_add(playback, record);
+}
+
 int recording_play(struct perf_data *data, struct sample_stream *stream,
                    struct record_listener *listener, struct progress *progress,
                    struct reason *reason)
 {
-    struct playback playback = {data, stream, listener, progress};
+    CLEANUP(playback_free) struct playback playback = {data, stream, listener, progress};
     int r = perf_order_walk(data, visit, &playback, reason);
 
     progress_hide(progress);
-    free(playback.chain.items);
+    if (r == 0 && stream->lost)
+        log_message("%lu samples were lost while recording, as they came faster than they could be "
+                    "written; a lower -F helps",
+                    stream->lost);
     return r;
 }

@@ -33,10 +33,18 @@ struct record_listener {
     bool keeps_stacks;                 /* copies of stacks are not to be unwound */
 };
 
-static inline bool recording_can_unwind(const struct perf_sample *sample)
-{
-    return sample->chain && sample->registers && sample->stack.left;
-}
+/* Gives a stream the records that come in the order of time. Set the first two members. */
+struct playback {
+    const struct perf_data *data;
+    struct sample_stream *stream;
+    struct record_listener *listener; /* or NULL */
+    struct progress *progress;
+    address_list chain, kernel_callers;
+    struct buffer attached[ATTACHMENT_KINDS]; /* for the next sample */
+};
+
+int playback_add(struct playback *playback, const struct perf_event_header *record);
+void playback_free(struct playback *playback);
 
 /* Tells the stream what a record says of mappings, forks, execs and commands. */
 struct mapping_change recording_follow(struct sample_stream *stream,

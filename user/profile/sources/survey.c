@@ -6,7 +6,6 @@
 #include "formats/perf_order.h"
 #include "profile/sources/recording.h"
 
-#define PID_LIMIT (4 * MIB) /* the kernel's */
 #define NEEDED (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 
 void survey_free(struct survey *survey)
@@ -27,7 +26,7 @@ static void note_sample(struct survey *survey, const struct perf_data *data,
     survey->times.until = MAX(survey->times.until, sample->time);
     survey->first_event = MIN(survey->first_event, (size_t)(sample->event - data->events.items));
     survey->untimed |= (sample->event->attr.sample_type & NEEDED) != NEEDED;
-    survey->has_stacks |= recording_can_unwind(sample);
+    survey->has_stacks |= sample->chain && sample->registers && sample->stack.left;
 }
 
 int survey_take(struct survey *survey, struct perf_data *data, bool brief,
@@ -43,6 +42,8 @@ int survey_take(struct survey *survey, struct perf_data *data, bool brief,
         progress_show(progress, data->position, data->end);
         if (perf_parse_sample(data, record, &sample)) {
             note_sample(survey, data, &sample);
+        } else if (perf_parse_attachment(record)) {
+            survey->has_stacks = true;
         } else if (perf_parse_mapping(record, &mapping)) {
             survey->injected |=
                 is_image_path(mapping.path) || text_equal(mapping.path, UNNAMED_PATH);

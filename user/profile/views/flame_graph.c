@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "profile/views/label.h"
 
 #define ROW 17
 #define CAPTION 34 /* its height */
@@ -111,30 +112,6 @@ static void put_change_colour(const struct drawing *drawing, double change)
 {
     fprintf(drawing->out, "hsl(%d,85%%,%.0f%%)", change > 0 ? 5 : 215,
             95 - 33 * fabs(change) / MAX(drawing->largest_change, NARROWEST));
-}
-
-/* Where a method's name has its class: a narrow label has no room for a result type or package. */
-static size_t label_start(const char *name)
-{
-    const char *end = strchr(name, '('), *start, *dot;
-
-    if (!end)
-        return 0;
-    end -= end > name && end[-1] == ' ';
-    start = memrchr(name, ' ', end - name);
-    start = start ? start + 1 : name;
-
-    const char *member = memchr(start, ':', end - start) ?: memrchr(start, '.', end - start);
-
-    if (!member || memchr(name, ':', start - name))
-        return 0; /* a path or a pattern, after a prefix such as "JS:" */
-    end = start + MIN(strcspn(start, "<["), (size_t)(member - start));
-    if ((dot = memrchr(start, '.', end - start)))
-        start = dot + 1;
-    for (const char *at = name; at < start; at++)
-        if (*at & 0x80)
-            return 0; /* the script counts characters, and not bytes */
-    return start - name;
 }
 
 static void put_box(const char *element, double x, size_t y, double width, FILE *out)

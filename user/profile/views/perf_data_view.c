@@ -1,6 +1,7 @@
 #include "profile/views/perf_data_view.h"
 
 #include "formats/jitdump.h"
+#include "formats/perf_maker.h"
 
 #define MASK_SIZE_MAX MIB
 #define DUMP_ADDRESS 4096 /* nothing is ever mapped this low */
@@ -30,7 +31,8 @@ static void add_mapping(struct perf_data_view *view, struct perf_mapping mapping
     mapping.pid = sample->pid;
     mapping.tid = sample->tid;
     /* perf keeps the order of records that have the same time. */
-    perf_make_mapping(view->output->input, &mapping, sample->time, &view->output->pending);
+    perf_make_mapping(&view->output->input->events.items->attr, &mapping, sample->time,
+                      &view->output->pending);
 }
 
 /* A NULL symbol leaves the range bare. */

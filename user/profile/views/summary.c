@@ -91,6 +91,26 @@ static void rank_leaf(struct summary_view *view, const struct frame *leaf, struc
     rank_details(view, leaf);
 }
 
+static void rank_origin(struct summary_view *view, const frame_list *frames)
+{
+    const struct frame *origin = NULL;
+
+    VECTOR_FOREACH (frame, frames) {
+        if (frame->code.symbol && frame->kind != FRAME_STUB) {
+            origin = frame;
+            break;
+        }
+        origin = origin ?: frame->kind == FRAME_KERNEL ? NULL : frame;
+    }
+    origin = origin ?: frames->items;
+
+    AUTO_FREE char *name = origin->file ? xprintf("%s at %s:%lu", origin->title ?: origin->function,
+                                                  basename(origin->file), origin->line)
+                                        : xstrdup(origin->title ?: origin->function);
+
+    rank(view, RANKING_ORIGINS, name, origin->runtime);
+}
+
 static struct node *descend(struct summary_view *view, struct node *node, const struct frame *frame)
 {
     struct node *child =
@@ -126,6 +146,8 @@ static int add(struct sample_view *base, const struct sample *sample)
         node = descend(view, node, &sample->frames.items[i]);
     end_in(view, node);
     rank_leaf(view, sample->frames.items, node->function);
+    if (summary->measure != MEASURE_RUNNING)
+        rank_origin(view, &sample->frames);
     return 0;
 }
 

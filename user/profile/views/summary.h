@@ -9,7 +9,16 @@
 /* What stands for the tier of an inlined function, in stacks and among its versions. */
 #define TIER_INLINED "inlined"
 
+/* What the weight of a sample is. */
+enum measure {
+    MEASURE_RUNNING,
+    MEASURE_WAITING, /* in nanoseconds */
+    MEASURE_EVENTS,  /* of the kernel, such as a tracepoint's */
+};
+
 enum ranking {
+    /* Where each sample ends in the kernel: the innermost function of a runtime, or of the user. */
+    RANKING_ORIGINS,
     RANKING_RUNTIMES,  /* each with its tiers */
     RANKING_FUNCTIONS, /* each with its versions */
     RANKING_LINES,
@@ -25,6 +34,7 @@ struct summary {
     struct node rankings[RANKINGS];
     struct amount all[SIDES], jit[SIDES];
     struct node caveats; /* of the leaves */
+    enum measure measure;
     bool has_before;
 };
 

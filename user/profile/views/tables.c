@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "formats/control_protocol.h"
 
@@ -14,6 +15,7 @@ typedef VECTOR(const struct node *) row_list;
 static const struct {
     const char *title, *key, *children_key;
 } rankings[RANKINGS] = {
+    [RANKING_ORIGINS] = {"Where they come from", "origins"},
     [RANKING_RUNTIMES] = {"Runtimes and tiers", "runtimes", "tiers"},
     [RANKING_FUNCTIONS] = {"Functions and their versions", "functions", "versions"},
     [RANKING_LINES] = {"Source lines", "lines"},
@@ -97,7 +99,18 @@ static void print_ranking(struct summary *summary, enum ranking ranking, size_t 
 
 void tables_print_text(struct summary *summary, size_t limit, FILE *out)
 {
-    if (summary->has_before)
+    const struct amount *all = &summary->all[SIDE_NOW];
+
+    /* Each wait ends in the scheduler, so the other tables would say nothing. */
+    if (summary->measure == MEASURE_WAITING) {
+        fprintf(out, "Threads waited %lu times, for %.3f s in all.\n", all->samples,
+                (double)all->weight / SECOND);
+        print_ranking(summary, RANKING_ORIGINS, limit, out);
+        return;
+    }
+    if (summary->measure == MEASURE_EVENTS)
+        fprintf(out, "There were %lu events (%lu samples).\n", all->weight, all->samples);
+    else if (summary->has_before)
         fprintf(out,
                 "JIT code has %.1f%% of the time, and had %.1f%% (%lu samples, and %lu before).\n",
                 PERCENT * summary_share(summary, summary->jit, SIDE_NOW),

@@ -8,6 +8,9 @@
 #include "bpf/runtimes/cpython/executor.h"
 #include "runtimes/runtime.h"
 
+#define MINOR_FIRST 13
+#define FINAL_RELEASE 0xf0
+#define OFFSET_MAX (4 * MIB)
 #define UOP_NAME_SIZE 64
 
 _Static_assert(sizeof(struct cpython_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");
@@ -23,6 +26,25 @@ struct stencils {
         uint32_t size;
     } items[];
 };
+
+/* The part of _Py_DebugOffsets that is about code objects. */
+struct code_offsets {
+    uint64_t size, filename, name, qualname, linetable, firstlineno, argcount, localsplusnames,
+        localspluskinds, co_code_adaptive;
+};
+
+static inline bool cpython_code_offsets_are_sound(const struct code_offsets *code)
+{
+    return code->qualname == code->name + sizeof(uint64_t) && code->co_code_adaptive < code->size &&
+           code->linetable < code->co_code_adaptive;
+}
+
+static inline struct cursor cpython_text_of(const struct cpython_copy *copy,
+                                            struct cpython_text text)
+{
+    return (struct cursor){(const char *)copy->data + text.at,
+                           text.at + text.size <= copy->used ? text.size : 0};
+}
 
 static inline const struct cpython_uop *cpython_uops(const struct cpython_copy *copy)
 {
@@ -42,6 +64,14 @@ int cpython_rundown(struct instance *instance, struct sink *sink);
 /* source.c: the line of an instruction, or 0; and a str as UTF-8, which the caller frees. */
 uint32_t cpython_line(struct cursor table, int32_t first_line, uint32_t index);
 char *cpython_utf8(struct cursor text, unsigned width);
+/* As `-X perf` has it. The caller frees it. */
+char *cpython_spell_function(const struct cpython_copy *copy, const struct cpython_code *code,
+                             const char *file);
+/* Appends a code object's DETAIL_LINES, in which its instructions count from 1. */
+void cpython_add_lines(struct cursor table, int32_t first_line, struct buffer *details);
+
+/* interpreted.c */
+extern const struct heap_reader cpython_heap_reader;
 
 /*
  * trace.c: loads the symbol of a copied executor, and the stubs that its exits run.

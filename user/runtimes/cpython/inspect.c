@@ -5,11 +5,8 @@
 #include "binary/stripped.h"
 #include "runtimes/cpython/cpython.h"
 
-#define MINOR_FIRST 13
-#define FINAL_RELEASE 0xf0
 #define OPCODES_MAX 8192
 #define STENCIL_CODE_SIZE 8
-#define OFFSET_MAX (4 * MIB)
 #define PREVIOUS_EXECUTOR 272 /* in 3.13's PyThreadState */
 #define JIT_TRACER_STATE 1088 /* in 3.15's _PyThreadStateImpl */
 
@@ -23,11 +20,6 @@ enum {
     GIL_HOLDER_3_13 = 18,
     CURRENT_FRAME_3_13 = 23,
     DEBUG_WORDS = 64,
-};
-
-struct code_offsets {
-    uint64_t size, filename, name, qualname, linetable, firstlineno, argcount, localsplusnames,
-        localspluskinds, co_code_adaptive;
 };
 
 /* What _Py_DebugOffsets leaves out, for each minor version from MINOR_FIRST. */
@@ -106,8 +98,7 @@ static int read_layout(const uint64_t *words, const struct version *version, str
     struct cpython_layout *layout = (void *)build->layout;
     const struct code_offsets *code = (const void *)&words[version->code_offsets_word];
 
-    if (code->qualname != code->name + sizeof(uint64_t) || code->co_code_adaptive >= code->size ||
-        code->linetable >= code->co_code_adaptive || words[INTERPRETER_SIZE] > OFFSET_MAX ||
+    if (!cpython_code_offsets_are_sound(code) || words[INTERPRETER_SIZE] > OFFSET_MAX ||
         words[INTERPRETER_NEXT] >= words[INTERPRETER_SIZE])
         return refuse(&build->refusal, -ENOTSUP, "its _Py_DebugOffsets is not that of its version");
     layout->interpreters_head = words[INTERPRETERS_HEAD];

@@ -6,6 +6,7 @@
 
 const struct runtime cpython_runtime = {
     .name = "cpython",
+    .heap_reader = &cpython_heap_reader,
     .bpf_object = cpython_bpf__elf_bytes,
     .inspect = cpython_inspect,
     .starts_without_code = true,

@@ -36,16 +36,10 @@ static void trace_free(struct trace *trace)
         free(trace->files[i]);
 }
 
-static struct cursor text_of(const struct cpython_copy *copy, struct cpython_text text)
-{
-    return (struct cursor){(const char *)copy->data + text.at,
-                           text.at + text.size <= copy->used ? text.size : 0};
-}
-
 static uint32_t line_at(const struct cpython_copy *copy, size_t code, uint32_t index)
 {
-    return cpython_line(text_of(copy, copy->codes[code].linetable), copy->codes[code].first_line,
-                        index);
+    return cpython_line(cpython_text_of(copy, copy->codes[code].linetable),
+                        copy->codes[code].first_line, index);
 }
 
 /* Stencils are laid end to end. Leaves no steps unless all are known and fit. */
@@ -183,13 +177,9 @@ static void add_spans(const struct trace *trace, struct buffer *details)
     symbol_detail_add_spans(details, DETAIL_LINES, &lines);
 }
 
-/* As `-X perf` has it. */
 static char *spell_function(const struct trace *trace, size_t code)
 {
-    struct cpython_text qualname = trace->copy->codes[code].qualname;
-    AUTO_FREE char *function = cpython_utf8(text_of(trace->copy, qualname), qualname.width);
-
-    return xprintf("py::%s:%s", function, trace->files[code]);
+    return cpython_spell_function(trace->copy, &trace->copy->codes[code], trace->files[code]);
 }
 
 static void add_functions(const struct trace *trace, struct buffer *data)
@@ -202,7 +192,7 @@ static void add_functions(const struct trace *trace, struct buffer *data)
         buffer_add(&texts, name, strlen(name) + 1);
         buffer_add(&texts, trace->files[i], strlen(trace->files[i]) + 1);
     }
-    BUFFER_ADD(&texts, "py::[unknown function]\0");
+    BUFFER_ADD(&texts, "py::" UNKNOWN_FUNCTION "\0");
     buffer_add_block(data, texts.data, texts.size);
 }
 
@@ -321,8 +311,8 @@ void cpython_load(struct instance *instance, const struct cpython_copy *copy, st
         return;
     }
     for (size_t i = 0; i < copy->code_count; i++)
-        trace.files[i] =
-            cpython_utf8(text_of(copy, copy->codes[i].filename), copy->codes[i].filename.width);
+        trace.files[i] = cpython_utf8(cpython_text_of(copy, copy->codes[i].filename),
+                                      copy->codes[i].filename.width);
     if (instance->build->data)
         lay_out(&trace, instance->build->data);
     if (trace.count) {

@@ -26,3 +26,14 @@ uint64_t v8_function_of_optimized(const struct v8 *v8, const struct v8_code *cod
                ? shared
                : v8_field(v8->target, shared, V8_WORD); /* from its wrapper */
 }
+
+uint64_t v8_bytecode_of(const struct v8 *v8, uint64_t shared)
+{
+    const struct v8_layout *layout = v8->layout;
+    uint64_t data = v8_field(v8->target, shared, layout->SharedFunctionInfo.function_data);
+
+    /* Sparkplug's code takes its place, and holds it. */
+    if (v8_type(v8->target, layout, data) == layout->type.Code)
+        data = v8_field(v8->target, data, layout->Code.deoptimization_data);
+    return v8_type(v8->target, layout, data) == layout->debug.BytecodeArray ? data : 0;
+}

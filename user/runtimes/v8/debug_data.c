@@ -178,17 +178,35 @@ static bool copy_sparkplug(struct copier *copier, const struct v8_code *code)
            add_lengths(copier, &bytecodes) && add_own_function(copier, shared, false);
 }
 
-static bool copy(struct copier *copier)
+static void add_flags(struct copier *copier, unsigned flags)
+{
+    bool plain = copier->v8->layout->release.major >= FIRST_WITH_PLAIN_OFFSETS;
+
+    buffer_add_varint(&copier->data, flags | (plain ? V8_DEBUG_PLAIN_OFFSETS : 0));
+}
+
+static bool copy_bytecode(struct copier *copier)
+{
+    const struct v8_debug_layout *debug = &copier->v8->layout->debug;
+    uint64_t shared = copier->names->shared, array = v8_bytecode_of(copier->v8, shared);
+    AUTO_BUFFER struct buffer positions = {};
+
+    add_flags(copier, V8_DEBUG_BYTECODE);
+    if (!array ||
+        !add_array(copier, field(copier, array, debug->BytecodeArray_position_table), &positions))
+        return false;
+    buffer_add_block(&copier->data, "", 0);
+    return add_own_function(copier, shared, false);
+}
+
+static bool copy_compiled(struct copier *copier)
 {
     const struct v8_layout *layout = copier->v8->layout;
     const struct v8_code *seen = &copier->names->code;
     bool sparkplug = v8_kind(seen) == layout->kind.baseline;
     struct v8_code code;
 
-    buffer_add_varint(
-        &copier->data,
-        (sparkplug ? V8_DEBUG_SPARKPLUG : 0) |
-            (layout->release.major >= FIRST_WITH_PLAIN_OFFSETS ? V8_DEBUG_PLAIN_OFFSETS : 0));
+    add_flags(copier, sparkplug ? V8_DEBUG_SPARKPLUG : 0);
     return v8_find_code(copier->v8, seen->stream - V8_HEAP_OBJECT_TAG, &code) &&
            code.size == seen->size && v8_kind(&code) == v8_kind(seen) &&
            (sparkplug ? copy_sparkplug : copy_optimized)(copier, &code);
@@ -198,6 +216,7 @@ void v8_copy_debug_data(const struct v8 *v8, const struct v8_names *names, struc
 {
     AUTO_FREE struct v8_copy *scratch = xmalloc(sizeof(*scratch));
     struct copier first = {v8, names, scratch}, second = first;
+    bool (*copy)(struct copier *) = names->code.object ? copy_compiled : copy_bytecode;
 
     if (v8->layout->debug.is_known && copy(&first)) {
         target_refresh(v8->target);

@@ -198,6 +198,7 @@ static struct v8_debug_layout read_debug_layout(struct metadata metadata,
         .literals = words_after(array, get(&metadata, "DeoptimizationDataLiteralArrayIndex")),
         .inlining_positions =
             words_after(array, get(&metadata, "DeoptimizationDataInliningPositionsIndex")),
+        .JSFunction_shared = get(&metadata, "class_JSFunction__shared"),
     };
 
     if (elf_file_symbol(metadata.file, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",

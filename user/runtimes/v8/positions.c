@@ -120,16 +120,18 @@ static uint32_t add_scope(struct decoder *decoder, uint64_t position, unsigned d
 }
 
 /* An entry holds from its offset to that of the next. */
-static void add_optimized(struct decoder *decoder)
+static void add_entries(struct decoder *decoder)
 {
     const struct entry *entries = decoder->entries.items;
     size_t count = decoder->entries.count;
+    bool interpreted = decoder->flags & V8_DEBUG_BYTECODE;
+    int shift = interpreted ? V8_FIRST_BYTECODE : SKID;
 
     for (size_t i = 0; i < count; i++)
-        source_table_add_span(decoder->table, entries[i].offset + SKID,
-                              i + 1 < count ? entries[i + 1].offset + SKID : UINT32_MAX,
+        source_table_add_span(decoder->table, entries[i].offset + shift,
+                              i + 1 < count ? entries[i + 1].offset + shift : UINT32_MAX,
                               add_scope(decoder, entries[i].position, 0));
-    if (!count)
+    if (!count && !interpreted)
         decoder->table->caveat = "this V8 does not say which line or inlined function Maglev's "
                                  "code was running; that of Node 25 and later does";
 }
@@ -173,7 +175,7 @@ void v8_decode_debug_data(const struct symbol *symbol, struct cursor *data,
         decoder.calls = lengths_or_calls;
         decoder.call_scopes = must_have(
             calloc(decoder.calls.left / sizeof(struct InliningPosition) + 1, sizeof(uint32_t)));
-        add_optimized(&decoder);
+        add_entries(&decoder);
     }
     VECTOR_FOREACH (function, &decoder.functions)
         free(function->line_starts.items);

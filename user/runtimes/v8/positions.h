@@ -5,7 +5,7 @@
  * - a number of flags, and a block that holds V8's table of positions;
  * - for Sparkplug, whose positions are of bytecodes: a block that holds V8's table of how much code
  *   each bytecode has, and a block with the length of each bytecode;
- * - for optimized code, a block of InliningPositions;
+ * - for other code, a block of InliningPositions;
  * - by rising key, the code's own function and those that are inlined: its key, its name, its file,
  *   and its lines.
  *
@@ -19,7 +19,11 @@
 enum v8_debug_flags {
     V8_DEBUG_SPARKPLUG = 1,
     V8_DEBUG_PLAIN_OFFSETS = 2, /* from V8 14 they have two bits of flags, and no sign */
+    V8_DEBUG_BYTECODE = 4,      /* of an interpreted function, which has no calls inlined */
 };
+
+/* An interpreted function's position 0 is an unknown one, and 1 is its entry. */
+#define V8_FIRST_BYTECODE 2
 
 struct InliningPosition {
     uint64_t position;           /* of the call */

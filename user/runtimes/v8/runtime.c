@@ -12,6 +12,7 @@ static bool keeps_frame_pointer(const struct range *range, bool interrupted)
 
 const struct runtime v8_runtime = {
     .name = "v8",
+    .heap_reader = &v8_heap_reader,
     .bpf_object = v8_bpf__elf_bytes,
     .inspect = v8_inspect,
     .decode = v8_decode,

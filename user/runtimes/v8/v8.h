@@ -115,13 +115,21 @@ void v8_lines_free(struct v8_lines *lines);
 /* function.c */
 void v8_load_function(const struct v8 *v8, const struct v8_names *names);
 
-/* debug_data.c: appends a detail, or nothing if the tables cannot be read. */
+/* interpreted.c */
+extern const struct heap_reader v8_heap_reader;
+
+/*
+ * debug_data.c: appends a detail, or nothing if the tables cannot be read. If the names have no
+ * code, it is that of the function's bytecode.
+ */
 void v8_copy_debug_data(const struct v8 *v8, const struct v8_names *names, struct buffer *details);
 
 /* code.c: the code whose InstructionStream begins at this address, if each points to the other. */
 bool v8_find_code(const struct v8 *v8, uint64_t address, struct v8_code *ret);
 /* Its SharedFunctionInfo; 0 if it has been deoptimized. */
 uint64_t v8_function_of_optimized(const struct v8 *v8, const struct v8_code *code);
+/* The BytecodeArray of a SharedFunctionInfo; 0 if it has none now. */
+uint64_t v8_bytecode_of(const struct v8 *v8, uint64_t shared);
 
 /* builtins.c: one allocation, for build->data; NULL if the file does not name its builtins. */
 struct v8_builtins *v8_list_builtins(struct elf_file *file);

@@ -1,0 +1,15 @@
+/* Lists of processes and threads, from /proc. Each function appends. */
+#pragma once
+
+#include "base/memory.h"
+
+#define PID_LIMIT (4 * MIB) /* the kernel's */
+
+typedef VECTOR(pid_t) pid_list;
+
+/* From a file of ids that white space separates. */
+void pid_list_read(const char *path, pid_list *pids);
+void pid_list_processes(pid_list *pids);
+void pid_list_threads(pid_t pid, pid_list *threads);
+/* Adds the descendants of those in the list, and leaves each process in it once. */
+void pid_list_add_descendants(pid_list *pids);
