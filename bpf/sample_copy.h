@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/runtimes/cpython/guide.h"
+#include "bpf/runtimes/hotspot/guide.h"
 #include "bpf/runtimes/v8/guide.h"
 
 #define COPY_SIZE 4096 /* a page, since a read fails whole if one of its pages is not in memory */
@@ -14,13 +15,15 @@
 
 enum copy_kind {
     COPY_FIRST, /* the top of the stack, with which each sample's copies begin */
-    COPY_STACK, /* its next part */
+    COPY_STACK, /* its next part, which is empty if it cannot be read */
     COPY_FRAMES,
+    COPY_FROZEN, /* the next bytes of machine frames that are on a heap, in their runtime's form */
 };
 
 enum heap_runtime {
     HEAP_V8,
     HEAP_CPYTHON,
+    HEAP_HOTSPOT,
     HEAP_RUNTIMES,
 };
 
@@ -46,4 +49,5 @@ struct sample_copy {
 struct heap_guide {
     struct v8_guide v8;
     struct cpython_guide cpython;
+    struct hotspot_guide hotspot;
 };

@@ -12,7 +12,7 @@ struct sample_walk {
     __u64 at, end;        /* what is left of the stack */
     __u64 thread_pointer; /* pthread_self() */
     __u64 interpreter, thread, frame;
-    __u32 frames_left, failed;
+    __u32 frames_left, failed, knows_end;
     struct sample_copy stack, frames;
 };
 

@@ -3,6 +3,7 @@
  * follows the pointers that interpreters keep to their heaps, which would be stale a moment later.
  */
 #include "bpf/runtimes/cpython/heap_frames.h"
+#include "bpf/runtimes/hotspot/heap_frames.h"
 #include "bpf/runtimes/v8/heap_frames.h"
 
 #define FOREIGN_STACK_MAX (64ULL << 10) /* of one whose end is not known, such as a coroutine's */
@@ -29,14 +30,15 @@ int learn_namespace(void *context)
 }
 
 /* The C library puts a thread's control block above its stack, except for the first thread. */
-static __always_inline __u64 stack_in_use(struct task_struct *task, const struct sample_walk *walk)
+static __always_inline __u64 stack_in_use(struct task_struct *task, struct sample_walk *walk)
 {
     struct mm_struct___stack *memory = (void *)task->mm;
     __u64 to_start = BPF_CORE_READ(memory, start_stack) - walk->at;
     __u64 to_block = walk->thread_pointer - walk->at;
     __u64 size = to_start < to_block ? to_start : to_block;
 
-    size = size < STACK_SIZE_MAX ? size + sizeof(__u64) : FOREIGN_STACK_MAX;
+    walk->knows_end = size < STACK_SIZE_MAX;
+    size = walk->knows_end ? size + sizeof(__u64) : FOREIGN_STACK_MAX;
     return size < stack_max ? size : stack_max;
 }
 
@@ -55,7 +57,8 @@ static long copy_stack_part(__u32 turn, struct walk_context *context)
     walk->at += size;
     send_copy(context, &walk->stack);
     v8_find_heap_frames(context);
-    return !readable || walk->failed || walk->at >= walk->end;
+    /* A large frame may have a page that was never touched. */
+    return (!readable && !walk->knows_end) || walk->failed || walk->at >= walk->end;
 }
 
 /* Returns whether the sample is to be kept. */
@@ -83,6 +86,7 @@ int copy_for_sample(void *event)
     walk->frames.kind = COPY_FRAMES;
     walk->failed = walk->frames.size = 0;
     bpf_loop(COPIED_STACK_MAX / COPY_SIZE + 1, copy_stack_part, &context, 0);
+    hotspot_find_heap_frames(&context);
     cpython_find_heap_frames(&context);
     if (walk->frames.size)
         send_copy(&context, &walk->frames);

@@ -16,8 +16,19 @@ struct registers {
 #define register_result(regs) ((regs)->rax)
 #define register_sp(regs) ((regs)->rsp)
 #define register_fp(regs) ((regs)->rbp)
+#define register_java_thread(regs) ((regs)->r15)
 #define register_v8_bytecode_array(regs) ((regs)->r12)
 #define register_v8_bytecode_offset(regs) ((regs)->r9)
+
+/*
+ * Where a JavaThread has its _cont_entry, by the first 8 bytes of HotSpot's return barrier; or 0.
+ * That begins with mov OFFSET(%r15),%rsp.
+ */
+#define hotspot_entry_offset(code)                                 \
+    ({                                                             \
+        __u64 code_ = (code);                                      \
+        (code_ & 0xffffff) == 0xa78b49 ? (__u32)(code_ >> 24) : 0; \
+    })
 
 struct thread_struct___x86 {
     unsigned long fsbase;

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections import Counter, namedtuple
 from contextlib import contextmanager
+from pathlib import Path
 
 from rig import CACHE, JITSYM, PATIENCE, PRIVATE, ROOT, Child, run
 
@@ -108,6 +109,18 @@ def source_stacks(path):
     return [
         [SourceFrame(*found) for found in frame.findall(sample)] for sample in text.split("\n\n")
     ]
+
+
+@functools.cache
+def kernel_functions():
+    return {line.split()[2] for line in Path("/proc/kallsyms").read_text().splitlines()}
+
+
+def without_kernel(names):
+    """Of a folded stack, which has its root first."""
+    while names and (names[-1] == "[kernel]" or names[-1] in kernel_functions()):
+        names = names[:-1]
+    return tuple(names)
 
 
 def is_jit(frame):

@@ -64,7 +64,7 @@ def folded(path):
     stacks = Counter()
     for line in jitsym("report", "-i", path, "--folded").stdout.splitlines():
         names, count = line.rsplit(" ", 1)
-        stacks[tuple(name for name in names.split(";")[1:] if name != "[kernel]")] += int(count)
+        stacks[perf.without_kernel(names.split(";")[1:])] += int(count)
     del stacks[()]
     return stacks
 
@@ -193,7 +193,7 @@ def test_a_jvm_that_is_recorded_from_its_start_has_names_and_callers_for_its_stu
 
 
 @pytest.mark.parametrize("version", [21, 25])
-def test_a_virtual_thread_has_a_mark_where_its_frames_are_on_the_heap(version, daemon, scratch):
+def test_a_virtual_thread_has_its_frozen_frames_or_a_mark_for_them(version, daemon, scratch):
     jvm = java.start(version, *NOT_INLINED, "Callers")
     jvm.ask("virtual 300")
     working = {

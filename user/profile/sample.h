@@ -42,6 +42,7 @@ struct raw_sample {
     address_list chain; /* leaf first */
 
     interpreted_frame_list interpreted;
+    struct cursor frozen;        /* see struct unwinding */
     address_list kernel_callers; /* of the sampled instruction, innermost first */
 };
 

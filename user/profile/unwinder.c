@@ -75,8 +75,14 @@ void unwinder_free(struct unwinder *unwinder)
 static void begin(struct unwinder *unwinder, const struct raw_sample *raw)
 {
     unwinder->sample = &raw->sample;
-    unwinder->unwinding = (struct unwinding){
-        find, code_at, is_code, raw->stack, raw->registers, .rules = unwinder->unwinding.rules};
+    unwinder->unwinding = (struct unwinding){find,
+                                             code_at,
+                                             is_code,
+                                             raw->stack,
+                                             raw->registers,
+                                             raw->frozen,
+                                             .frozen_callers = unwinder->unwinding.frozen_callers,
+                                             .rules = unwinder->unwinding.rules};
 }
 
 /* That of the code, or for code that has no name, that of the process. */
@@ -232,7 +238,7 @@ bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
             return false;
         previous = address;
         highest = unwinding->frame.interrupted ? 0 : MAX(highest, sp);
-        unwinding->method_key = unwinding->bytecode = 0;
+        unwinding->method_key = unwinding->bytecode = unwinding->frozen_callers.count = 0;
         unwinding->skipped = false;
 
         const uint64_t *registers = unwinding->frame.registers;
@@ -245,6 +251,8 @@ bool unwinder_run(struct unwinder *unwinder, const struct raw_sample *raw,
                                                 unwinding->method_key, unwinding->bytecode,
                                                 r > 0 ? registers[REGISTER_SP] : 0,
                                                 r > 0 && registers[REGISTER_FP] != fp ? fp : 0});
+        VECTOR_FOREACH (caller, &unwinding->frozen_callers)
+            VECTOR_PUSH(frames, *caller)->interpreter = caller->method_key ? interpreter : NULL;
         if (r > 0 && unwinding->skipped)
             VECTOR_PUSH(frames, (struct physical_frame){GAP_ADDRESS});
         unwinding->callee = range;

@@ -51,8 +51,8 @@ struct instance {
 };
 
 /*
- * For an interpreter whose frames point to functions on its heap. The sampler's BPF program finds
- * those frames, and these functions, which run in jitsym, do the rest.
+ * For a runtime whose frames are on its heap, or point to functions there. The sampler's BPF
+ * program finds those frames, and these functions, which run in jitsym, do the rest.
  */
 struct heap_reader {
     enum heap_runtime id;
@@ -60,6 +60,9 @@ struct heap_reader {
     int (*inspect)(struct elf_file *file, struct build *build);
     /* Fills in its part of the process's guide. */
     void (*guide)(const struct instance *instance, struct heap_guide *guide);
+
+    /* The rest is for one that has heap_frames. */
+
     /*
      * The function of a frame that was sampled a moment ago; NULL if it has gone or moved since.
      * `ret_size` gets one more than its last position, or 0 if such frames are not to be shown.

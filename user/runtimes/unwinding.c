@@ -14,7 +14,7 @@ struct cached_rule {
     UT_hash_handle hh;
 };
 
-void unwinding_free(struct unwinding *unwinding)
+static void forget_rules(struct unwinding *unwinding)
 {
     struct cached_rule *cached, *next;
 
@@ -22,6 +22,13 @@ void unwinding_free(struct unwinding *unwinding)
         HASH_DEL(unwinding->rules, cached);
         free(cached);
     }
+}
+
+void unwinding_free(struct unwinding *unwinding)
+{
+    forget_rules(unwinding);
+    free(unwinding->frozen_callers.items);
+    unwinding->frozen_callers = (physical_frame_list){};
 }
 
 /* Some code holds many stubs, each with an entry of its own. */
@@ -50,7 +57,7 @@ const struct frame_rule *unwinding_rule(struct unwinding *unwinding, enum frame_
     HASH_FIND(hh, unwinding->rules, &key, sizeof(key), cached);
     if (!cached) {
         if (HASH_COUNT(unwinding->rules) == RULES_KEPT)
-            unwinding_free(unwinding);
+            forget_rules(unwinding);
         cached = NEW(struct cached_rule);
         cached->key = key;
         cached->found =

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "arch/frame_rule.h"
-#include "symbols/table.h"
+#include "symbols/frame.h"
 
 /* Set the functions, and leave the rest zero. It serves one sample after another. */
 struct unwinding {
@@ -21,11 +21,13 @@ struct unwinding {
 
     struct stack_copy stack;
     struct machine_frame frame;
+    struct cursor frozen; /* what the sampler has copied of frames on a heap (sample_copy.h) */
     const struct range *callee; /* the code that the last step left; NULL if that was native */
 
     /* A step sets these, to say more of the frame that it has left. */
-    uint64_t method_key, bytecode; /* see struct physical_frame */
-    bool skipped;                  /* frames may be missing between it and the next */
+    uint64_t method_key, bytecode;      /* see struct physical_frame */
+    bool skipped;                       /* frames may be missing between it and the next */
+    physical_frame_list frozen_callers; /* those that lie between, innermost first */
 
     struct cached_rule *rules;
 };

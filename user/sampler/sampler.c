@@ -19,14 +19,16 @@ struct sample_head {
 /* What has been copied for a sample. */
 struct copies {
     uint32_t tid;
-    struct buffer stack, frames;
+    uint64_t stack_start;
+    struct buffer stack, frames, frozen;
+    interpreted_frame_list interpreted; /* what the frames come to */
 };
 
 /* A thread that has stopped running. Its sample is written once it runs again. */
 struct wait {
     uint32_t tid;
-    struct buffer sample, stack;
-    interpreted_frame_list frames;
+    struct buffer sample;
+    struct copies copies;
     UT_hash_handle hh;
 };
 
@@ -45,8 +47,7 @@ struct sampler {
     VECTOR(struct ring_reading) readings;
     struct wait *waits;
     struct buffer first; /* the records of what was there before */
-    interpreted_frame_list frames;
-    uint64_t lost; /* as far as the records have told */
+    uint64_t lost;       /* as far as the records have told */
     bool has_new_loss;
 };
 
@@ -75,14 +76,27 @@ int sampler_open(const struct sampler_options *options, struct sampler **ret, st
     return 0;
 }
 
+static void copies_free(struct copies *copies)
+{
+    buffer_free(&copies->stack);
+    buffer_free(&copies->frames);
+    buffer_free(&copies->frozen);
+    free(copies->interpreted.items);
+}
+
+static void copies_begin(struct copies *copies, uint32_t tid)
+{
+    copies->tid = tid;
+    copies->stack.size = copies->frames.size = copies->frozen.size = copies->interpreted.count = 0;
+}
+
 static void forget_wait(struct sampler *sampler, struct wait *wait)
 {
     if (!wait)
         return;
     HASH_DEL(sampler->waits, wait);
     buffer_free(&wait->sample);
-    buffer_free(&wait->stack);
-    free(wait->frames.items);
+    copies_free(&wait->copies);
     free(wait);
 }
 
@@ -90,16 +104,13 @@ void sampler_free(struct sampler *sampler)
 {
     while (sampler->waits)
         forget_wait(sampler, sampler->waits);
-    VECTOR_FOREACH (reading, &sampler->readings) {
-        buffer_free(&reading->copies.stack);
-        buffer_free(&reading->copies.frames);
-    }
+    VECTOR_FOREACH (reading, &sampler->readings)
+        copies_free(&reading->copies);
     heap_functions_free(&sampler->functions);
     process_records_free(&sampler->processes);
     sampling_events_free(&sampler->events);
     free(sampler->readings.items);
     free(sampler->format.events.items);
-    free(sampler->frames.items);
     buffer_free(&sampler->first);
     free(sampler);
 }
@@ -115,14 +126,17 @@ static struct perf_origin origin_of(const struct sample_head *sample)
 }
 
 static void write_sample(const struct sampler *sampler, const struct sample_head *sample,
-                         const struct buffer *stack, const interpreted_frame_list *frames,
-                         struct buffer *out)
+                         const struct copies *copies, struct buffer *out)
 {
-    const struct perf_event_attr *attr = &sampler->events.attr;
-    struct cursor frame_bytes = {(void *)frames->items, frames->count * sizeof(*frames->items)};
+    const interpreted_frame_list *frames = &copies->interpreted;
+    const struct cursor attached[ATTACHMENT_KINDS] = {
+        [ATTACHMENT_STACK] = buffer_cursor(&copies->stack),
+        [ATTACHMENT_FRAMES] = {(void *)frames->items, frames->count * sizeof(*frames->items)},
+        [ATTACHMENT_FROZEN] = buffer_cursor(&copies->frozen),
+    };
 
-    perf_make_attachments(attr, origin_of(sample), ATTACHMENT_STACK, buffer_cursor(stack), out);
-    perf_make_attachments(attr, origin_of(sample), ATTACHMENT_FRAMES, frame_bytes, out);
+    for (enum attachment_kind kind = 0; kind < ATTACHMENT_KINDS; kind++)
+        perf_make_attachments(&sampler->events.attr, origin_of(sample), kind, attached[kind], out);
     buffer_add(out, sample, sample->header.size);
 }
 
@@ -142,8 +156,7 @@ static void begin_wait(struct sampler *sampler, const struct sample_head *sample
     forget_wait(sampler, find_wait(sampler, sample->tid));
     wait->tid = sample->tid;
     buffer_add(&wait->sample, sample, sample->header.size);
-    SWAP(wait->stack, copies->stack);
-    SWAP(wait->frames, sampler->frames);
+    SWAP(wait->copies, *copies);
     HASH_ADD(hh, sampler->waits, tid, sizeof(wait->tid), wait);
 }
 
@@ -154,7 +167,7 @@ static void end_wait(struct sampler *sampler, struct wait *wait, uint64_t time, 
 
     sample->period = MAX(time, sample->time + 1) - sample->time;
     sample->time = time;
-    write_sample(sampler, sample, &wait->stack, &wait->frames, out);
+    write_sample(sampler, sample, &wait->copies, out);
     forget_wait(sampler, wait);
 }
 
@@ -176,14 +189,25 @@ static void take_copy(struct copies *copies, const struct sample_head *head)
     const char *copy = (const char *)(head + 1) + sizeof(uint32_t);
     struct {
         uint32_t kind, size;
+        uint64_t address;
     } part;
 
     memcpy(&part, copy, sizeof(part));
     if (part.kind == COPY_FIRST) {
-        copies->tid = head->tid;
-        copies->stack.size = copies->frames.size = 0;
+        copies_begin(copies, head->tid);
+        copies->stack_start = part.address;
     }
-    buffer_add(part.kind == COPY_FRAMES ? &copies->frames : &copies->stack,
+
+    /* What could not be read is filled with bytes that make no address. */
+    size_t hole = part.address - copies->stack_start - copies->stack.size;
+
+    if (part.kind == COPY_STACK && part.size && hole && hole < COPIED_STACK_MAX) {
+        memset(buffer_reserve(&copies->stack, hole), UINT8_MAX, hole);
+        copies->stack.size += hole;
+    }
+    buffer_add(part.kind == COPY_FRAMES   ? &copies->frames
+               : part.kind == COPY_FROZEN ? &copies->frozen
+                                          : &copies->stack,
                copy + offsetof(struct sample_copy, words), part.size);
 }
 
@@ -193,15 +217,14 @@ static void take_sample(struct sampler *sampler, struct copies *copies,
     bool has_copies = copies->tid && copies->tid == sample->tid;
 
     if (!has_copies)
-        copies->stack.size = copies->frames.size = 0;
-    sampler->frames.count = 0;
+        copies_begin(copies, 0);
     process_records_add(&sampler->processes, sample->pid, sample->time, out);
     if (has_copies)
         heap_functions_resolve(&sampler->functions, origin_of(sample), (void *)copies->frames.data,
-                               copies->frames.size / sizeof(struct heap_frame), &sampler->frames,
-                               out);
+                               copies->frames.size / sizeof(struct heap_frame),
+                               &copies->interpreted, out);
     if (!sampler->events.attr.context_switch)
-        write_sample(sampler, sample, &copies->stack, &sampler->frames, out);
+        write_sample(sampler, sample, copies, out);
     else if (has_copies && sample->pid != (uint32_t)getpid())
         begin_wait(sampler, sample, copies);
     copies->tid = 0;

@@ -120,6 +120,7 @@ static int add_sample(struct playback *playback, const struct perf_sample *sampl
         raw.stack = (struct stack_copy){raw.registers.registers[REGISTER_SP], stack};
         /* The sampler's copy begins at a whole word. */
         raw.stack.start -= sample->stack.left ? 0 : raw.stack.start % sizeof(uint64_t);
+        raw.frozen = buffer_cursor(&attached[ATTACHMENT_FROZEN]);
         raw.interpreted = (interpreted_frame_list){(void *)frames->data,
                                                    frames->size / sizeof(struct interpreted_frame)};
     }

@@ -37,6 +37,9 @@ void hotspot_copy_debug_data(const struct instance *instance, const struct hotsp
 /* rundown_interpreted.c: adds the records of all methods of a class. */
 void hotspot_load_class(struct instance *instance, uint64_t class, struct sink *sink);
 
+/* frozen.c */
+extern const struct heap_reader hotspot_heap_reader;
+
 /* stubs.c */
 void hotspot_read_stubs(struct instance *instance, struct hotspot_stubs *stubs);
 /* Appends the detail for those that lie in a blob. */

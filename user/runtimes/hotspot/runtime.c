@@ -6,6 +6,7 @@
 
 const struct runtime hotspot_runtime = {
     .name = "hotspot",
+    .heap_reader = &hotspot_heap_reader,
     .bpf_object = hotspot_bpf__elf_bytes,
     .inspect = hotspot_inspect,
     .decode = hotspot_decode,

@@ -13,6 +13,7 @@
 /* The words of an interpreted frame, counted from rbp. The names are those of frame_x86.hpp. */
 enum {
     BYTECODE = -8,
+    LOCALS,
     METHOD = -3,
     SENDER_SP = -1,
     LINK,
@@ -25,6 +26,7 @@ enum {
 /* The most that lies between a continuation's last frame and its entry: arguments, and that entry.
  */
 #define CONTINUATION_ENTRY_DISTANCE_MAX (512 * WORD)
+#define CONTINUATION_ENTRY_SIZE_MAX (16 * WORD)
 
 static bool is_stub(const struct range *range, const char *name)
 {
@@ -228,6 +230,74 @@ static bool is_in_thaw(const struct unwinding *unwinding, uint64_t address)
             text_after(stub.text, "cont_returnBarrier"));
 }
 
+/* In a chunk, a pointer to the stack is a count of words from its own frame, or from itself. */
+static uint64_t relative(const struct stack_copy *chunk, uint64_t base, int index)
+{
+    uint64_t words;
+
+    return stack_read(chunk, base + index * WORD, &words) ? base + words * WORD : 0;
+}
+
+/* Its addresses are offsets in the copy. False unless its frames fill it. */
+static bool add_chunk(struct unwinding *unwinding, const struct stack_copy *chunk)
+{
+    uint64_t sp = HOTSPOT_CHUNK_LEAD, unextended_sp = sp, end = chunk->bytes.left, pc;
+
+    for (uint64_t last = 0; sp > last && stack_read(chunk, sp - WORD, &pc);) {
+        const struct range *range = unwinding->find(unwinding, pc - 1);
+        struct physical_frame *frame =
+            VECTOR_PUSH(&unwinding->frozen_callers, (struct physical_frame){pc - 1});
+
+        last = sp;
+        if (is_interpreter(range)) {
+            uint64_t fp = relative(chunk, sp - 2 * WORD, 0);
+
+            if (!stack_read(chunk, fp + METHOD * WORD, &frame->method_key) ||
+                !stack_read(chunk, fp + BYTECODE * WORD, &frame->bytecode))
+                return false;
+            if (relative(chunk, fp, LOCALS) + WORD >= end)
+                return true;
+            unextended_sp = relative(chunk, fp, SENDER_SP);
+            sp = fp + 2 * WORD;
+        } else if (range && range->symbol->frame_size > WORD) {
+            sp = unextended_sp += range->symbol->frame_size;
+            if (sp + 2 * WORD >= end)
+                return sp <= end + 2 * WORD;
+        }
+    }
+    return false;
+}
+
+/* `slot` has the return address of enterSpecial(), which is the frame that those have as caller. */
+static bool add_frozen_callers(struct unwinding *unwinding, uint64_t slot)
+{
+    struct cursor in = unwinding->frozen;
+    const struct hotspot_frozen *frozen = cursor_take(&in, sizeof(*frozen));
+    bool good = frozen && slot - frozen->entry < CONTINUATION_ENTRY_SIZE_MAX;
+
+    for (const uint64_t *size; good && (size = cursor_take(&in, WORD)) && *size;) {
+        struct stack_copy chunk = {.bytes = {cursor_take(&in, *size), *size}};
+
+        good = !in.failed && *size % WORD == 0 && add_chunk(unwinding, &chunk);
+    }
+    unwinding->frozen.left = 0;
+    if (good && !in.failed && unwinding->frozen_callers.count)
+        VECTOR_PUSH(&unwinding->frozen_callers, (struct physical_frame){frozen->return_pc - 1});
+    else
+        unwinding->frozen_callers.count = 0;
+    return unwinding->frozen_callers.count;
+}
+
+/* While frames are on their way to the heap or back, they are in both places or in neither. */
+static bool may_be_moving_frames(const struct unwinding *unwinding, const struct range *range)
+{
+    bool calls_native = !unwinding->frame.interrupted && !unwinding->callee;
+
+    return (calls_native && range->symbol->class->kind != KIND_FUNCTION) ||
+           is_named(range, "Continuation.doYield(") || is_named(range, "Object.wait0(") ||
+           is_in_thaw(unwinding, frame_address(&unwinding->frame));
+}
+
 /*
  * A virtual thread that has been parked gets its frames back from the heap a few at a time. The
  * last of those returns to a barrier. Above its arguments is the frame that Continuation.run()
@@ -247,7 +317,7 @@ static bool skip_to_carrier(struct unwinding *unwinding)
             fp > slot && stack_read(&unwinding->stack, fp + METHOD * WORD, &method))
             caller = unwinding->find(unwinding, method);
         if (is_named(caller, run)) {
-            unwinding->skipped = true;
+            unwinding->skipped = !add_frozen_callers(unwinding, slot);
             return unwinding_return(unwinding, slot, true);
         }
     }
@@ -273,6 +343,8 @@ static bool leave(struct unwinding *unwinding, const struct range *range)
 
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range)
 {
+    if (unwinding->frozen.left && may_be_moving_frames(unwinding, range))
+        unwinding->frozen.left = 0;
     if (is_in_thaw(unwinding, frame_address(&unwinding->frame)))
         return skip_to_carrier(unwinding);
     if (!leave(unwinding, range))
