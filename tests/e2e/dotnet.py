@@ -131,6 +131,13 @@ def start(version, oracle=None, executable=None):
     return child
 
 
+def start_callers(version):
+    program = build("Callers", WORKLOADS / "Callers.cs")
+    child = Child(root(version) / "dotnet", program, env=ENVIRONMENT)
+    assert child.read() == "ready"
+    return child
+
+
 def compile_command(version, directory):
     sources = (WORKLOADS / "Managed.cs", f"-r:{PRIVATE / 'Missing.dll'}")
     options = compiler_options(directory / "out.dll", *sources)

@@ -55,8 +55,8 @@ def jitsym_record(path, *arguments, **options):
 def jitsym_recording(*arguments):
     """Runs `jitsym record -p` for exactly the block."""
     child = Child(JITSYM, "record", *arguments, stderr=subprocess.STDOUT)
-    while "Ctrl-C" not in child.read():
-        pass
+    while "Ctrl-C" not in (line := child.read()):
+        print(line)
     yield
     child.process.send_signal(signal.SIGINT)
     assert child.process.wait(PATIENCE) == 0
@@ -121,6 +121,18 @@ def without_kernel(names):
     while names and (names[-1] == "[kernel]" or names[-1] in kernel_functions()):
         names = names[:-1]
     return tuple(names)
+
+
+def folded(path, leaf="", kernel=False):
+    """Each stack of `jitsym report` from its root, with how often it was seen."""
+    stacks = Counter()
+    for line in run(JITSYM, "report", "-i", path, "--folded").stdout.splitlines():
+        names, count = line.rsplit(" ", 1)
+        stack = tuple(names.split(";")[1:])
+        stack = stack if kernel else without_kernel(stack)
+        if stack and leaf in stack[-1]:
+            stacks[stack] += int(count)
+    return stacks
 
 
 def is_jit(frame):

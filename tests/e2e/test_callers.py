@@ -59,16 +59,6 @@ DOTNET_CALLS = {
 NODE_CALLS = {"main": "scan", "scan": "compare", "compare": "Builtins_String(Equal|LessThan)"}
 
 
-def folded(path):
-    """Each stack from its root, with how often it was seen. The kernel is left out."""
-    stacks = Counter()
-    for line in jitsym("report", "-i", path, "--folded").stdout.splitlines():
-        names, count = line.rsplit(" ", 1)
-        stacks[perf.without_kernel(names.split(";")[1:])] += int(count)
-    del stacks[()]
-    return stacks
-
-
 def short(name):
     found = re.search(
         r"(?:Callers\S*|^Square|^Circle|^Line)\.(\w+)\(|^(?:JS:)?(\w+) \S*callers\.js",
@@ -106,7 +96,7 @@ def check_known(stacks, calls, root):
 def sample(child, line, scratch, *options):
     with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, *options, "-p", child.pid):
         child.ask(line)
-    return folded(scratch / "out")
+    return perf.folded(scratch / "out")
 
 
 def sweep(child, line, scratch, calls, root, wanted):
@@ -120,7 +110,7 @@ def sweep(child, line, scratch, calls, root, wanted):
             for _ in range(STEPS):
                 stepping.step(tid)
         jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
-        leaves += check_known(folded(scratch / "out"), calls, root)
+        leaves += check_known(perf.folded(scratch / "out"), calls, root)
         if all(named(leaves, p) >= n for p, n in {".*": 0.9 * STEPS, **wanted}.items()):
             return leaves
     raise AssertionError(leaves)
@@ -144,7 +134,7 @@ def test_java_has_its_known_stack_at_each_instruction(version, tier, daemon, scr
 def test_dotnet_has_its_known_stack_at_each_instruction_and_no_stub_is_unnamed(
     version, daemon, scratch
 ):
-    child = start_dotnet(version)
+    child = dotnet.start_callers(version)
     daemon.sync()
     child.ask("calls 700")
     wanted = {"stub .*": 100, "[ABC]": 100, "Area": 1}
@@ -160,13 +150,6 @@ def test_node_has_its_known_stack_at_each_instruction(version, flags, daemon, sc
     child = start_node(version, *flags)
     child.do(node_main(500))
     sweep(child, node_main(1000000), scratch, NODE_CALLS, "main", {NODE_CALLS["compare"]: 200})
-
-
-def start_dotnet(version):
-    program = dotnet.build("Callers", WORKLOADS / "Callers.cs")
-    child = Child(dotnet.root(version) / "dotnet", program, env=dotnet.ENVIRONMENT)
-    assert child.read() == "ready"
-    return child
 
 
 def start_node(version, *flags):
@@ -185,7 +168,9 @@ def test_a_jvm_that_is_recorded_from_its_start_has_names_and_callers_for_its_stu
     command = (java.tool(version, "java"), *NOT_INLINED, "-cp", java.classes(), "Callers")
     perf.jitsym_record(scratch / "out", "--", *command, input="hash 1200\n")
     hashing = {
-        s: n for s, n in folded(scratch / "out").items() if s[-1].startswith("sha512_implCompress")
+        s: n
+        for s, n in perf.folded(scratch / "out").items()
+        if s[-1].startswith("sha512_implCompress")
     }
     assert sum(hashing.values()) > 500
     assert all("Callers.hash" in " ".join(stack) and CUT not in stack for stack in hashing), hashing
@@ -211,7 +196,7 @@ def test_a_virtual_thread_has_its_frozen_frames_or_a_mark_for_them(version, daem
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)
 def test_a_dotnet_loop_that_was_replaced_on_the_stack_is_there_once(version, daemon, scratch):
-    child = start_dotnet(version)
+    child = dotnet.start_callers(version)
 
     def hot(*options):
         stacks = sample(child, "hot 400", scratch, *options)
@@ -278,7 +263,7 @@ def test_a_file_that_goes_during_a_recording_keeps_its_names_and_callers(fate, s
             child.ask("churn 30 20000 1 0")
         else:
             assert child.finish() == 0
-    ours = list(folded(scratch / "out").elements())
+    ours = list(perf.folded(scratch / "out").elements())
     theirs = [[frame.name for frame in stack] for stack in perf.stacks(scratch / "out")]
     for stacks in (ours, theirs):
         assert sum({"_start", "main"} <= set(stack) for stack in stacks) > 0.9 * len(stacks) > 100

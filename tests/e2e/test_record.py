@@ -113,7 +113,7 @@ def test_each_failure_is_named_and_the_command_does_not_run(scratch):
         ((), {}, 2, "give -p PID"),
         (("-p", 4000000), {}, 1, "no such process"),
         (("--no-such-option", *touch), {}, 1, "perf record did not start"),
-        (touch, {"env": {**os.environ, "PERF": "absent"}}, 1, "cannot run perf"),
+        (("-g", *touch), {"env": {**os.environ, "PERF": "absent"}}, 1, "cannot run perf"),
         (touch, {"uid": ALICE}, 1, "sudo"),
     ]:
         result = perf.jitsym_record(out, *arguments, check=False, **options)
@@ -158,17 +158,15 @@ def test_under_nohup_a_hangup_ends_nothing(scratch):
     churn.assert_right(scratch / "out", rounds=200)
 
 
-def test_a_full_disk_ends_the_recording_and_not_the_service(scratch):
+@pytest.mark.parametrize("options", [(), ("-g", "-m8")], ids=["sampler", "perf"])
+def test_a_full_disk_ends_the_recording_and_not_the_service(options, scratch):
     disk = scratch / "disk"
     disk.mkdir()
     run("mount", "-t", "tmpfs", "-o", "size=128K", "tmpfs", disk)
     try:
         with (scratch / "said").open("w") as said:
-            jit = Minijit(
-                *perf.record_command(disk / "out", "-g", "-m8", "--", MINIJIT), stderr=said
-            )
-        jit.do("churn 400 1000 1 0")
-        wait_for(lambda: "runs on" in (scratch / "said").read_text())
+            jit = Minijit(*perf.record_command(disk / "out", *options, "--", MINIJIT), stderr=said)
+        wait_for(lambda: jit.do(CHURN) or "runs on" in (scratch / "said").read_text())
         jit.do("churn 1 1000 1 0")
         assert jit.finish() == 1
         run("mount", "-o", "remount,size=64M", disk)
@@ -182,13 +180,14 @@ def test_a_full_disk_ends_the_recording_and_not_the_service(scratch):
         run("umount", "--lazy", disk)
 
 
-@pytest.mark.parametrize("victim", ["perf", "jitsym"])
-def test_the_service_outlives_the_death_of_perf_or_of_the_daemon(victim, scratch):
+@pytest.mark.parametrize("victim", ["perf", "sampler", "jitsym"])
+def test_the_service_outlives_the_death_of_the_recorder_or_of_the_daemon(victim, scratch):
+    arguments = (*["-g"] * (victim == "perf"), "--", MINIJIT)
     with (scratch / "said").open("w") as said:
-        jit = Minijit(*perf.record_command(scratch / "out", "--", MINIJIT), stderr=said)
+        jit = Minijit(*perf.record_command(scratch / "out", *arguments), stderr=said)
     os.kill(int(run("pgrep", "-P", jit.process.pid, "^" + victim).stdout), signal.SIGKILL)
     jit.do(CHURN)
-    if victim == "perf":
+    if victim != "jitsym":
         wait_for(lambda: "runs on" in (scratch / "said").read_text())
     jit.do("churn 1 1000 1 0")
     assert jit.finish() in (0, 1)

@@ -97,30 +97,14 @@ static bool is_tracepoint(const char *event)
 
 static void add_events(struct record_plan *plan, const char *value)
 {
+    AUTO_FREE char *list = xstrdup(value);
+
     if (plan->sampling.by_clock || !text_equal(value, "cpu-clock"))
         plan->for_perf = plan->for_perf ?: "-e";
     plan->sampling.by_clock = true;
+    for (char *rest = list, *event; (event = strsep(&rest, ","));)
+        plan->has_tracepoint |= is_tracepoint(event);
     VECTOR_PUSH(&plan->given, xprintf("--event=%s", value));
-}
-
-/* Our frequency is for time. A tracepoint is to be recorded each time that it is hit. */
-static void count_each_tracepoint(const char **word)
-{
-    const char *list = text_after(*word, "--event=");
-    struct buffer out = {};
-
-    if (!list || strpbrk(list, "/{"))
-        return;
-
-    AUTO_FREE char *copy = xstrdup(list);
-
-    buffer_add_text(&out, "--event=");
-    for (char *rest = copy, *event; (event = strsep(&rest, ","));) {
-        buffer_add_text(&out, event);
-        buffer_add_text(&out, is_tracepoint(event) ? "/period=1/" : "");
-        buffer_add(&out, rest ? "," : "", 1);
-    }
-    *word = out.data;
 }
 
 static void check_output(const char *path)
@@ -131,6 +115,19 @@ static void check_output(const char *path)
         exit_usage("-o - would mix with the command's output; give a file");
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         exit_usage("-o %s: that is a directory; give a file, such as %s/perf.data", path, path);
+}
+
+/* Among events, perf's own --cgroup can give each a cgroup of its own. That is left to perf. */
+static bool is_for_some_events(char **words, const struct record_plan *plan)
+{
+    if (!text_after(words[0], "--cgroup") || !is_given(plan, "", "--event"))
+        return false;
+    if (is_given(plan, "", "--cgroup") || strchr(strchr(words[0], '=') ?: words[1] ?: "", ','))
+        return true;
+    for (words++; *words && !text_equal(*words, "--"); words++)
+        if (text_after(*words, "-e") || text_after(*words, "--event"))
+            return true;
+    return false;
 }
 
 /* Returns whether argv[*i] was an option that we read, which takes its value along. */
@@ -152,9 +149,7 @@ static bool take_option(char **argv, int *i, struct record_plan *plan)
         add_events(plan, value);
     else if ((value = value_of(argv, i, NULL, "--probe-under")))
         VECTOR_PUSH(&plan->for_daemon, xprintf("--probe-under=%s", value));
-    /* After an event it is perf's own option, which takes a name for each event. */
-    else if (!(plan->for_perf && is_given(plan, "", "--event")) &&
-             (value = value_of(argv, i, NULL, "--cgroup")))
+    else if (!is_for_some_events(argv + *i, plan) && (value = value_of(argv, i, NULL, "--cgroup")))
         scope_option_cgroup(&plan->sampling.scope, value);
     else
         return false;
@@ -207,16 +202,14 @@ void record_plan_parse(char **argv, struct record_plan *plan)
         exit_usage(
             "give -p PID, -a, --cgroup PATH, or a command after --; see jitsym record --help");
     check_output(plan->output);
-    if (!is_given(plan, "F", "--freq") && !is_given(plan, "c", "--count"))
-        VECTOR_FOREACH (word, &plan->given)
-            count_each_tracepoint(word);
 }
 
 /* As much of the stack as a sample can hold. Such samples are large, and compress very well. */
 static void ask_for_stacks(const struct record_plan *plan, word_list *words)
 {
     VECTOR_PUSH(words, "--call-graph=dwarf,65528");
-    if (!is_given(plan, "F", "--freq") && !is_given(plan, "c", "--count"))
+    /* With no frequency, perf records a tracepoint each time that it is hit. */
+    if (!is_given(plan, "F", "--freq") && !is_given(plan, "c", "--count") && !plan->has_tracepoint)
         VECTOR_PUSH(words, xprintf("--freq=%d", FREQUENCY));
     if (!is_given(plan, "m", "--mmap-pages"))
         VECTOR_PUSH(words, xprintf("--mmap-pages=%zuK", plan->sampling.ring_size / KIB));

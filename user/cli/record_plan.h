@@ -8,7 +8,7 @@ struct record_plan {
     const char *output;
     char **command; /* or NULL */
     struct sampler_options sampling;
-    bool split;
+    bool split, has_tracepoint;
     bool by_pid;           /* -p is given, so a command only sets how long it runs */
     bool has_other_target; /* -a, --cgroup, or one of perf's such as -u */
     bool is_wide;          /* -a or --cgroup is what counts */

@@ -5,6 +5,8 @@
 
 #define SHIM_FRAMES 1 /* the most that lie between an interpreter and a trace */
 
+typedef VECTOR(const char *) function_list; /* innermost first */
+
 struct splice {
     struct symbolizer *symbolizer;
     const struct sample *sample;
@@ -50,44 +52,62 @@ static const struct heap_reader *reader_of(const struct splice *splice,
                : NULL;
 }
 
+/* Whether the trace's functions, from its outermost, are those of the group's first `count`. */
+static bool agrees(const struct splice *splice, const function_list *functions, struct group group,
+                   size_t count)
+{
+    if (!count || count > (size_t)(group.end - group.first))
+        return false;
+    for (size_t i = 1; i <= MIN(count, functions->count); i++)
+        if (!text_equal(name_at(splice, group.first[count - i].address),
+                        functions->items[functions->count - i]))
+            return false;
+    return true;
+}
+
 /*
  * A trace runs in the interpreter's innermost frames, and shows their functions itself. In the
- * middle of a call or a return, the interpreter has one frame more or less than the trace says.
+ * middle of a call or a return the interpreter has one frame more or less. Returns 0 if the two
+ * disagree, as they do from a call of an unexpected function until the guard that finds that out.
  */
 static size_t count_shown(const struct splice *splice, const struct frame *trace,
                           struct group group)
 {
     struct symbolizer *symbolizer = splice->symbolizer;
     const struct source_table *table = source_cache_find(&symbolizer->sources, &trace->code);
-    const char *outermost = NULL;
-    size_t depth = 0, count = group.end - group.first;
+    const char *own = function_names_of_symbol(&symbolizer->names, trace->code.symbol);
+    AUTO_VECTOR function_list functions = {};
 
-    SOURCE_SCOPE_FOREACH (scope, table, source_table_find(table, trace->offset)) {
-        outermost = scope->function;
-        depth++;
-    }
-    outermost = outermost ?: function_names_of_symbol(&symbolizer->names, trace->code.symbol);
-    depth = MAX(depth, 1);
+    SOURCE_SCOPE_FOREACH (scope, table, source_table_find(table, trace->offset))
+        VECTOR_PUSH(&functions, scope->function ?: own);
+    if (!functions.count)
+        VECTOR_PUSH(&functions, own);
 
-    const size_t choices[] = {depth, depth + 1, depth - 1};
+    const size_t choices[] = {functions.count, functions.count + 1, functions.count - 1};
 
     for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
-        if (choices[i] - 1 < count &&
-            text_equal(name_at(splice, group.first[choices[i] - 1].address), outermost))
+        if (agrees(splice, &functions, group, choices[i]))
             return choices[i];
-    return strstr(outermost, UNKNOWN_FUNCTION) ? MIN(depth, count) : 0;
+    return 0;
 }
 
-static size_t count_shown_by_trace(const struct splice *splice, struct group group)
+/* Returns how many of the group a trace among its callees shows. One that disagrees is taken out.
+ */
+static size_t reconcile_trace(const struct splice *splice, struct group group)
 {
-    const physical_frame_list *callees = splice->frames;
+    physical_frame_list *callees = splice->frames;
 
     for (size_t back = 1; back <= MIN(callees->count, 1 + SHIM_FRAMES); back++) {
         struct frame callee = symbolizer_locate(splice->symbolizer, splice->sample,
                                                 callees->items[callees->count - back].address);
 
-        if (callee.code.symbol && callee.code.symbol->class->kind == KIND_TRACE)
-            return count_shown(splice, &callee, group);
+        if (!callee.code.symbol || callee.code.symbol->class->kind != KIND_TRACE)
+            continue;
+
+        size_t shown = count_shown(splice, &callee, group);
+
+        callees->count -= shown ? 0 : back;
+        return shown;
     }
     return 0;
 }
@@ -107,7 +127,7 @@ static void add_physical(const struct splice *splice, const struct physical_fram
     if (frames->count &&
         reader->is_handler(name_at(splice, frames->items[frames->count - 1].address)))
         frames->count--;
-    for (const struct interpreted_frame *frame = group.first + count_shown_by_trace(splice, group);
+    for (const struct interpreted_frame *frame = group.first + reconcile_trace(splice, group);
          frame < group.end; frame++)
         if (reader_of(splice, physical, frame))
             VECTOR_PUSH(frames, (struct physical_frame){frame->address});
