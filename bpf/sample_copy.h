@@ -6,6 +6,7 @@
 
 #include "bpf/runtimes/cpython/guide.h"
 #include "bpf/runtimes/hotspot/guide.h"
+#include "bpf/runtimes/mono/guide.h"
 #include "bpf/runtimes/v8/guide.h"
 
 #define COPY_SIZE 4096 /* a page, since a read fails whole if one of its pages is not in memory */
@@ -17,13 +18,14 @@ enum copy_kind {
     COPY_FIRST, /* the top of the stack, with which each sample's copies begin */
     COPY_STACK, /* its next part, which is empty if it cannot be read */
     COPY_FRAMES,
-    COPY_FROZEN, /* the next bytes of machine frames that are on a heap, in their runtime's form */
+    COPY_FROZEN, /* the next bytes of frames that a runtime's unwinder reads, in its own form */
 };
 
 enum heap_runtime {
     HEAP_V8,
     HEAP_CPYTHON,
     HEAP_HOTSPOT,
+    HEAP_MONO,
     HEAP_RUNTIMES,
 };
 
@@ -42,6 +44,7 @@ struct sample_copy {
     union {
         __u64 words[COPY_SIZE / sizeof(__u64)];
         struct heap_frame frames[COPY_SIZE / sizeof(struct heap_frame)];
+        struct mono_heap_frame mono_frames[COPY_SIZE / sizeof(struct mono_heap_frame)];
     };
 };
 
@@ -50,4 +53,5 @@ struct heap_guide {
     struct v8_guide v8;
     struct cpython_guide cpython;
     struct hotspot_guide hotspot;
+    struct mono_guide mono;
 };

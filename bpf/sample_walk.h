@@ -11,9 +11,9 @@ struct sample_walk {
     struct heap_guide guide;
     __u64 at, end;        /* what is left of the stack */
     __u64 thread_pointer; /* pthread_self() */
-    __u64 interpreter, thread, frame;
+    __u64 interpreter, thread, frame, clause;
     __u32 frames_left, failed, knows_end;
-    struct sample_copy stack, frames;
+    struct sample_copy stack, frames, frozen;
 };
 
 struct walk_context {

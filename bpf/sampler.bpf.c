@@ -4,6 +4,7 @@
  */
 #include "bpf/runtimes/cpython/heap_frames.h"
 #include "bpf/runtimes/hotspot/heap_frames.h"
+#include "bpf/runtimes/mono/heap_frames.h"
 #include "bpf/runtimes/v8/heap_frames.h"
 
 #define FOREIGN_STACK_MAX (64ULL << 10) /* of one whose end is not known, such as a coroutine's */
@@ -57,6 +58,7 @@ static long copy_stack_part(__u32 turn, struct walk_context *context)
     walk->at += size;
     send_copy(context, &walk->stack);
     v8_find_heap_frames(context);
+    mono_find_heap_frames(context);
     /* A large frame may have a page that was never touched. */
     return (!readable && !walk->knows_end) || walk->failed || walk->at >= walk->end;
 }
@@ -84,9 +86,14 @@ int copy_for_sample(void *event)
     walk->end = walk->at + stack_in_use(task, walk);
     walk->frames_left = HEAP_FRAMES_MAX;
     walk->frames.kind = COPY_FRAMES;
-    walk->failed = walk->frames.size = 0;
+    walk->frozen.kind = COPY_FROZEN;
+    walk->failed = walk->frames.size = walk->frozen.size = 0;
     bpf_loop(COPIED_STACK_MAX / COPY_SIZE + 1, copy_stack_part, &context, 0);
-    hotspot_find_heap_frames(&context);
+    if (walk->frozen.size)
+        send_copy(&context, &walk->frozen);
+    /* A sample has room for the frozen frames of one runtime. */
+    if (!walk->guide.mono.body_size)
+        hotspot_find_heap_frames(&context);
     cpython_find_heap_frames(&context);
     if (walk->frames.size)
         send_copy(&context, &walk->frames);

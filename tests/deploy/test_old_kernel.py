@@ -1,30 +1,11 @@
-"""Debian 12's Linux 6.1 under QEMU. Recordings of all CPUs are made only here."""
+"""The daemon and plain perf on Linux 6.1."""
 
 import json
-import re
-import shutil
-from pathlib import Path
 
 import churn
+import guest
 import perf
-import pytest
-from rig import PRIVATE, cached, parse_map, run
-
-INIT = """#!/bin/busybox sh
-/bin/busybox --install -s /bin
-for module in $(cat /modules); do insmod "/$module"; done
-mkdir /host
-mount -t 9p -o trans=virtio,version=9p2000.L,cache=loose,msize=512000,ro host /host
-mount -t proc proc /host/proc
-mount -t sysfs sysfs /host/sys
-mount -t cgroup2 none /host/sys/fs/cgroup
-mount -t devtmpfs devtmpfs /host/dev
-for directory in tmp run var/lib/jitsymd; do mount -t tmpfs tmpfs /host/$directory; done
-mkdir -p /host{scratch}
-mount -t 9p -o trans=virtio,version=9p2000.L scratch /host{scratch}
-chroot /host /bin/sh -ex {scratch}/guest.sh
-poweroff -f
-"""
+from rig import parse_map
 
 GUEST = """
 export PATH=/usr/bin:/bin
@@ -58,61 +39,8 @@ done
 """
 
 
-def fetch_kernel(directory):
-    directory.mkdir()
-    found = run("apt-cache", "search", "--names-only", r"^linux-image-6\.1\.0-[0-9]+-amd64$").stdout
-    names = sorted(
-        re.findall(r"^\S+", found, re.MULTILINE), key=lambda name: int(name.split("-")[3])
-    )
-    if not names:
-        pytest.skip("Linux 6.1 comes from Debian 12's packages: run this on Debian 12")
-    run("apt-get", "download", names[-1], cwd=directory, timeout=1800)
-    run("dpkg-deb", "-x", next(directory.glob("*.deb")), directory, timeout=1800)
-    run("depmod", "-b", directory, names[-1].removeprefix("linux-image-"))
-
-
-def make_initrd(kernel, scratch):
-    (release,) = (kernel / "lib/modules").iterdir()
-    tree = scratch / "initrd"
-    (tree / "bin").mkdir(parents=True)
-    shutil.copy("/bin/busybox", tree / "bin")
-    wanted = ("--show-depends", "-a", "virtio_pci", "9pnet_virtio", "9p")
-    listed = run("modprobe", "-d", kernel, "-S", release.name, *wanted).stdout
-    modules = list(dict.fromkeys(re.findall(r"^insmod (\S+)", listed, re.MULTILINE)))
-    (tree / "modules").write_text(" ".join(Path(shutil.copy(path, tree)).name for path in modules))
-    (tree / "init").write_text(INIT.format(scratch=scratch))
-    (tree / "init").chmod(0o755)
-    run("sh", "-c", "find . | cpio -o -H newc >../initrd.cpio", cwd=tree)
-    return scratch / "initrd.cpio"
-
-
 def test_every_program_loads_and_itt_code_is_named_on_linux_6_1(scratch):
-    kernel = cached("linux-6.1", fetch_kernel)
-    for name in ("jitsymd", "jitsym", "minijit"):
-        shutil.copy(PRIVATE / name, scratch)
-    (scratch / "guest.sh").write_text(GUEST.format(scratch=scratch, perf=perf.PERF))
-    console = run(
-        *(
-            "qemu-system-x86_64",
-            "-accel",
-            "tcg",
-            "-cpu",
-            "max",
-            "-smp",
-            2,
-            "-m",
-            1024,
-            "-nic",
-            "none",
-        ),
-        *("-nographic", "-no-reboot", "-kernel", next(kernel.glob("boot/vmlinuz-*"))),
-        *("-initrd", make_initrd(kernel, scratch), "-append", "console=ttyS0 quiet panic=-1"),
-        *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
-        *("-virtfs", f"local,path={scratch},mount_tag=scratch,security_model=none"),
-        input="",
-        errors="replace",
-        timeout=900,
-    ).stdout
+    console = guest.run_script(GUEST.format(scratch=scratch, perf=perf.PERF), scratch)
     assert (scratch / "status").exists(), console[-6000:]
     assert "no stable TSC" in (scratch / "warning").read_text()
     status = json.loads((scratch / "status").read_text())

@@ -186,7 +186,7 @@ def user_stacks(path):
     return [stack for stack in stacks if stack]
 
 
-@pytest.mark.parametrize("arguments", ["6.8", "6.12", "6.8 --interpreter"])
+@pytest.mark.parametrize("arguments", ["6.8", "6.12", "6.8 --interpreter", "6.12 --interpreter"])
 def test_the_stacks_of_a_compiler_reach_main(arguments, scratch):
     version, *flags = arguments.split()
     command = (mono.executable(version), *flags, mono.compiler(version))
@@ -239,7 +239,7 @@ def test_three_to_one_stands_under_the_right_callers(arguments, scratch):
     assert_right_callers(hot_stacks(version, scratch, *flags))
 
 
-def test_the_stack_of_an_interpreter_with_frames_on_the_heap_is_marked_as_cut(scratch):
+def test_perfs_stack_of_an_interpreter_with_frames_on_the_heap_is_marked_as_cut(scratch):
     stacks = hot_stacks("6.12", scratch, "--interpreter")
     assert {tuple(stack) for stack in stacks} == {(CUT, HEAVY), (CUT, LIGHT)}
     assert "innermost interpreted method" in jitsym("doctor", mono.executable("6.12")).stdout

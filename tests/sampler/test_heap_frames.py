@@ -5,13 +5,14 @@ import json
 import re
 
 import cpython
+import csharp_lines
 import java
 import node
 import perf
 import pytest
 from rig import WORKLOADS, jitsym
 
-SERVED = "v8,cpython,hotspot"
+SERVED = "v8,cpython,hotspot,mono"
 CUT, GAP = "[cut stack]", "[missing frames]"
 SCRIPT = (WORKLOADS / "node/traced.js").read_text().splitlines()
 HOTTEST_LINE = next(n for n, text in enumerate(SCRIPT, 1) if "the hottest line" in text)
@@ -131,6 +132,21 @@ def test_a_forked_python_worker_has_its_callers(daemon, scratch):
         traces = process.do("sys.modules['t'].shapes()")
     ours = callers_of_spin(scratch, lambda at: re.search(r"^py::|(\.py|>):\d+$", at))
     assert ours >= {tuple(reversed(trace)) for trace in traces}
+
+
+def test_monos_interpreter_has_the_callers_of_its_own_traces(daemon, scratch):
+    child = csharp_lines.start_mono("6.12", "--interpreter", csharp_lines.mono_program())
+    with recording(scratch, child):
+        traces = child.ask("trace").split(";")
+    assert len(traces) >= 14
+    stacks = perf.folded(scratch / "out")
+    ours = {
+        " ".join(re.findall(r"^Orders\.[^:]*:(.+?)(?:<\w+>)? \(", "\n".join(reversed(s)), re.M))
+        for s in stacks
+        if ":Spin " in s[-1]
+    }
+    assert ours == {f"Spin Note {trace}" for trace in traces}
+    assert sum(stacks[stack] for stack in stacks if CUT in stack) <= 0.01 * stacks.total()
 
 
 def working(scratch, process, line, leaf):

@@ -81,6 +81,16 @@ int arch_argument_register(const struct machine_code *function);
 /* The one through which an interpreter first loads a 16-bit opcode, to jump by a table. */
 int arch_dispatch_register(const struct machine_code *function);
 
+/* An argument, where its function's prologue has stored that among its variables. */
+struct spilled_argument {
+    uint64_t from;              /* the address of the instruction after the store */
+    uint32_t slot, locals_size; /* from the stack pointer */
+};
+
+/* False unless it is stored so, by a function that has no frame pointer. */
+bool arch_spilled_argument(const struct machine_code *function, unsigned argument,
+                           struct spilled_argument *ret);
+
 /* Whether the code begins with a whole instruction that pushes. */
 bool arch_is_push(const struct machine_code *code);
 /* Or with a jump through a pointer in its own file, as in a procedure linkage table. */

@@ -15,7 +15,7 @@ enum attachment_kind {
     ATTACHMENT_STACK,    /* the next bytes of the stack, from the stack pointer up */
     ATTACHMENT_FRAMES,   /* the next interpreted_frames */
     ATTACHMENT_FUNCTION, /* the next bytes of batches that load functions, for later samples too */
-    ATTACHMENT_FROZEN,   /* the next bytes of machine frames that are on a heap */
+    ATTACHMENT_FROZEN,   /* the next bytes of frames on a heap that an unwinder reads */
     ATTACHMENT_KINDS,
 };
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/runtimes/mono/guide.h"
 #include "bpf/runtimes/mono/structs.h"
 #include "bpf/runtimes/peek.h"
 
@@ -26,6 +27,7 @@ struct mono_layout {
     __u64 loop_start, loop_size; /* of the interpreter's function; 0 if its frames are not named */
     __u8 loop_register;          /* that holds its InterpFrame, or else its place in the bytecode */
     __u8 frames_on_stack;        /* 6.8; later ones keep them on the heap */
+    struct mono_guide guide;     /* for those, at link time; zero if they cannot be found */
 };
 
 enum mono_kind {

@@ -82,6 +82,7 @@ struct InterpMethod {
 
 struct InterpFrame {
     __u64 parent, imethod;
+    __u64 before[3], native_stack_addr, between[7], state_clause_args; /* in 6.12 */
 };
 
 struct MonoDomain {

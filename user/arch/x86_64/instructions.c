@@ -226,6 +226,33 @@ int arch_dispatch_register(const struct machine_code *function)
     return -ENOENT;
 }
 
+bool arch_spilled_argument(const struct machine_code *function, unsigned argument,
+                           struct spilled_argument *ret)
+{
+    uint32_t locals_size = 0;
+
+    EACH_INSTRUCTION (decoder, function) {
+        const ZydisDecodedOperand *to = decoder.operands, *from = to + 1;
+
+        if (decoder_branch_target(&decoder))
+            break;
+        if (decoder_is(&decoder, ZYDIS_MNEMONIC_SUB) &&
+            operand_register(to) == ZYDIS_REGISTER_RSP &&
+            from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+            locals_size = from->imm.value.u;
+        if (!decoder_is(&decoder, ZYDIS_MNEMONIC_MOV))
+            continue;
+        if (operand_register(from) == ZYDIS_REGISTER_RSP || argument_in(to) == argument)
+            break;
+        if (argument_in(from) == argument && to->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+            to->mem.base == ZYDIS_REGISTER_RSP && (uint64_t)to->mem.disp.value < locals_size) {
+            *ret = (struct spilled_argument){decoder.next, to->mem.disp.value, locals_size};
+            return true;
+        }
+    }
+    return false;
+}
+
 bool arch_is_push(const struct machine_code *code)
 {
     struct decoder decoder;

@@ -171,6 +171,25 @@ static int find_frame_register(struct elf_file *file, const struct mono_layout *
 }
 
 /*
+ * The function changes its arguments `frame` and `clause_args` at each call and return. A compiler
+ * that stores them at once has no register for them, and so keeps those places up to date.
+ */
+static bool find_guide(struct elf_file *file, const struct elf_symbol *loop, struct mono_guide *ret)
+{
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, loop);
+    struct spilled_argument frame, clause_args;
+
+    if (!arch_spilled_argument(&code, 0, &frame) || !arch_spilled_argument(&code, 2, &clause_args))
+        return false;
+
+    uint64_t body = MAX(frame.from, clause_args.from);
+
+    *ret = (struct mono_guide){body, loop->address + loop->size - body, frame.slot,
+                               clause_args.slot, frame.locals_size};
+    return true;
+}
+
+/*
  * Finds the native function that runs interpreted methods, and the register that tells which one it
  * is running. Stacks need both; without them the build is still supported, with advice.
  */
@@ -195,8 +214,9 @@ static void inspect_loop(struct elf_file *file, struct build *build)
     layout->loop_register = r;
     if (!layout->frames_on_stack)
         reason_set(&build->advice,
-                   "under --interpreter a call stack ends at the innermost interpreted method, "
-                   "since this version keeps that method's callers off the native stack");
+                   "under --interpreter a call stack ends at the innermost interpreted method%s, "
+                   "since this version keeps that method's callers off the native stack",
+                   find_guide(file, &loop, &layout->guide) ? " if perf records it" : "");
 }
 
 static int probe_interpreter(struct elf_file *file, struct build *build)

@@ -10,8 +10,22 @@ static void release(struct instance *instance)
     free(instance->state);
 }
 
+static int inspect_for_sampler(struct elf_file *file, struct build *build)
+{
+    return mono_inspect(file, build) ?: mono_layout_of(build)->guide.body_size ? 0 : -ENOTSUP;
+}
+
+static void fill_guide(const struct instance *instance, struct heap_guide *guide)
+{
+    guide->mono = mono_layout_of(instance->build)->guide;
+    guide->mono.body_start += instance->bias;
+}
+
+static const struct heap_reader heap_reader = {HEAP_MONO, inspect_for_sampler, fill_guide};
+
 const struct runtime mono_runtime = {
     .name = "mono",
+    .heap_reader = &heap_reader,
     .bpf_object = mono_bpf__elf_bytes,
     .inspect = mono_inspect,
     .decode = mono_decode,

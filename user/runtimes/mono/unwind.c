@@ -75,7 +75,33 @@ bool mono_unwind(struct unwinding *unwinding, const struct range *range)
            rules.base < ARCH_REGISTERS && mono_apply_rules(unwinding, &rules);
 }
 
-/* Each frame of the interpreter's native function runs one method: finds out which. */
+/* Takes the methods that the sampler has found for a native frame. False if some are missing. */
+static bool take_heap_frames(struct unwinding *unwinding, const struct machine_frame *native)
+{
+    uint64_t stack_pointer = native->registers[REGISTER_SP];
+    struct cursor rest = unwinding->frozen;
+    struct mono_heap_frame frame;
+
+    for (const void *bytes; (bytes = cursor_take(&rest, sizeof(frame)));) {
+        memcpy(&frame, bytes, sizeof(frame));
+        if (frame.stack_pointer > stack_pointer)
+            break;
+        unwinding->frozen = rest;
+        if (frame.stack_pointer < stack_pointer)
+            continue;
+        if (!frame.bytecode)
+            return true;
+        if (unwinding->method_key)
+            VECTOR_PUSH(
+                &unwinding->frozen_callers,
+                (struct physical_frame){frame_address(native), .method_key = frame.bytecode});
+        else
+            unwinding->method_key = frame.bytecode;
+    }
+    return false;
+}
+
+/* Finds out which methods a frame of the interpreter's native function runs. */
 bool mono_read_native_frame(struct unwinding *unwinding, const struct build *build,
                             uint64_t address, const struct machine_frame *frame)
 {
@@ -85,18 +111,22 @@ bool mono_read_native_frame(struct unwinding *unwinding, const struct build *bui
 
     if (address - layout->loop_start >= layout->loop_size)
         return true;
+    if (!layout->frames_on_stack) {
+        /* In the prologue and the epilogue it runs no method. */
+        if (address < layout->guide.body_start ||
+            caller[REGISTER_SP] - frame->registers[REGISTER_SP] < layout->guide.locals_size ||
+            take_heap_frames(unwinding, frame))
+            return true;
+        /* The stack is cut, since going on would omit callers unmarked. */
+        unwinding->method_key = unwinding->method_key ?: key;
+        return false;
+    }
     /*
      * A caller makes the InterpFrame among its own variables. In a prologue or an epilogue the
      * register still has the caller's value, which would show the caller twice.
      */
-    if (layout->frames_on_stack &&
-        (key == caller[layout->loop_register] || key < caller[REGISTER_SP] ||
-         !stack_read(&unwinding->stack, MONO_FIELD(key, InterpFrame, imethod), &key)))
-        return true;
-    unwinding->method_key = key;
-    /*
-     * If the callers' frames are on the heap, cut the stack, since going on would omit them
-     * unmarked.
-     */
-    return layout->frames_on_stack;
+    if (key != caller[layout->loop_register] && key >= caller[REGISTER_SP])
+        stack_read(&unwinding->stack, MONO_FIELD(key, InterpFrame, imethod),
+                   &unwinding->method_key);
+    return true;
 }
