@@ -42,7 +42,8 @@ Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
-.PHONY: test test-deploy test-e2e test-first-half test-sanitized test-second-half test-unit
+.PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
+.PHONY: test-heap-frames test-sampling
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -136,6 +137,16 @@ test-unit:
 # For example: make test-e2e TESTS='-k hotspot'
 test-e2e: all
 	$(Q)$(PYTEST) $(TESTS)
+
+# Heap frames, scopes, waits and top, in two sandboxes at once.
+test-sampler:
+	$(Q)scripts/install-packages build test
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(MAKE) -j2 -k test-heap-frames test-sampling
+test-heap-frames:
+	$(Q)$(PYTEST) $(PROGRESS)=1 tests/sampler/test_heap_frames.py
+test-sampling:
+	$(Q)$(PYTEST) $(PROGRESS)=2 tests/sampler --ignore=tests/sampler/test_heap_frames.py
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
 # Left out are a test that preloads a library into the daemon, and one that measures its memory.

@@ -47,6 +47,7 @@ def profilers(pid, scratch, rate):
 
     return {
         "record": ours,
+        "record through perf": lambda: ours("-m", "16M"),
         "record -g": lambda: ours("-g"),
         "async-profiler": lambda: java.async_profiling(25, pid, scratch / "out.jfr", 10**9 // rate),
     }

@@ -13,8 +13,9 @@ from rig import CACHE, WORKLOADS, jitsym
 from top import rows_of
 
 GUEST = """
-export PATH=/usr/bin:/bin HOME=/tmp
+export PATH=/usr/bin:/bin HOME=/tmp TMPDIR=/tmp
 mkdir /tmp/work && cd /tmp/work
+trap "cat *.log" EXIT
 cp {scratch}/jitsymd {scratch}/jitsym .
 limit=--probe-under={cache}
 
@@ -42,7 +43,6 @@ record() {{
     echo 1 >$group/cgroup.kill
     kill $recorder
     wait $recorder
-    cat $1.log
     ./jitsym top $limit -d 5 --limit 100 >{scratch}/$1.top
 }}
 

@@ -52,14 +52,14 @@ def jitsym_record(path, *arguments, **options):
 
 
 @contextmanager
-def jitsym_recording(*arguments):
+def jitsym_recording(*arguments, status=0):
     """Runs `jitsym record -p` for exactly the block."""
     child = Child(JITSYM, "record", *arguments, stderr=subprocess.STDOUT)
     while "Ctrl-C" not in (line := child.read()):
         print(line)
     yield
     child.process.send_signal(signal.SIGINT)
-    assert child.process.wait(PATIENCE) == 0
+    assert child.process.wait(PATIENCE) == status
 
 
 def stacks(path, *options, kernel=False, **run_options):

@@ -70,9 +70,23 @@ def record_samples(directory):
     stacks = ("-e", "cpu-clock", "-F", 99, "--call-graph", "dwarf,2048", "-k", "mono")
     with perf.recording(directory / "stacks", jvm.pid, *stacks):
         jvm.ask(80)
+    record_with_attachments(directory)
     jit.do("fork")
     jit.do("exit")
     daemon.stop()
+
+
+def record_with_attachments(directory):
+    """As the sampler writes it. That is kept where there is no room for the images."""
+    for name, child, work in (
+        ("v8", node.Node(22, "--jitless"), "spend(heavy, 30)"),
+        ("cpython", cpython.Python("3.14"), "library()"),
+    ):
+        out = directory.parent / name
+        Path(f"{out}.images").touch()
+        with perf.jitsym_recording("-o", out, "-p", child.pid, status=1):
+            child.ask(work)
+        next(directory.parent.glob(f"{name}.*.raw")).rename(directory / name)
 
 
 def test_perf_data(seeds):
