@@ -45,10 +45,10 @@ def record(child, work, scratch):
     return code, Counter(edges.stacks(scratch / "out", code.made))
 
 
-def is_whole(stack):
-    """What a virtual thread keeps on the heap is out of any sample's reach."""
+def is_whole(stack, label):
+    """Under ZGC, what a virtual thread keeps on the heap is out of a sample's reach."""
     return stack[-1].name != CUT and not any(
-        callee.name == GAP and "Continuation.run(" not in caller.name
+        callee.name == GAP and not ("ZGC" in label and "Continuation.run(" in caller.name)
         for callee, caller in itertools.pairwise(stack)
     )
 
@@ -68,7 +68,7 @@ def give_verdict(label, stacks, code, *judges):
             verdicts[is_right(*pair)] += count
         if bad := next((pair for pair in pairs if is_right(*pair) is False), None):
             wrong[bad] += count
-        if not is_whole(stack):
+        if not is_whole(stack, label):
             broken[next(pair[0] for pair in pairs if pair[1].name in (CUT, GAP))] += count
     total = stacks.total()
     whole = 1 - broken.total() / total

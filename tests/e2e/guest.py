@@ -19,7 +19,9 @@ mount -t devtmpfs devtmpfs /host/dev
 for directory in tmp run var/lib/jitsymd; do mount -t tmpfs tmpfs /host/$directory; done
 mkdir -p /host{scratch}
 mount -t 9p -o trans=virtio,version=9p2000.L scratch /host{scratch}
-chroot /host /bin/sh -ex {scratch}/guest.sh
+# Under a mere chroot, a container's files would have /host in their paths.
+cd /host && mount --move . /
+chroot . /bin/sh -ex {scratch}/guest.sh
 poweroff -f
 """
 

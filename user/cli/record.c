@@ -160,9 +160,7 @@ static int start_recorder(const struct record_plan *plan, struct recorder *recor
     return recorder_start_perf(recorder, &words);
 }
 
-/*
- * `ret_ends_command` says whether the command has served its purpose, or the user wants it ended.
- */
+/* `ret_ends_command` says that the command has served its purpose, or the user wants it ended. */
 static int record(struct recording *recording, bool *ret_ends_command)
 {
     struct record_plan *plan = &recording->plan;
@@ -264,10 +262,9 @@ const struct verb record_verb = {
     "record",
     "[-o FILE] [OPTION]... [-p PID | -a | --cgroup PATH] [-- COMMAND [ARGUMENT]...]",
     "Profile, and give each JIT sample the name of its instant",
-    "It uses jitsymd if that is running, and otherwise serves what it records itself. It ends "
-    "with\n"
-    "the command, with the processes or on Ctrl-C, and exits with the command's status. With -p,\n"
-    "-a or --cgroup, a command only sets how long it runs.\n\n"
+    "It uses jitsymd if that is running, and otherwise serves what it records itself. It ends\n"
+    "with the command, with the processes or on Ctrl-C, and exits with the command's status.\n"
+    "With -p, -a or --cgroup, a command only sets how long it runs.\n\n"
     "  -o FILE            the recording (perf.data), with its names in FILE" IMAGES_SUFFIX "/;\n"
     "                     the one before becomes FILE.old\n"
     "  -p PID[,PID]...    running processes and their descendants (repeatable)\n"

@@ -91,8 +91,7 @@ static size_t count_shown(const struct splice *splice, const struct frame *trace
     return 0;
 }
 
-/* Returns how many of the group a trace among its callees shows. One that disagrees is taken out.
- */
+/* How many of the group a trace among its callees shows. A trace that disagrees is taken out. */
 static size_t reconcile_trace(const struct splice *splice, struct group group)
 {
     physical_frame_list *callees = splice->frames;

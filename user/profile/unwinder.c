@@ -4,9 +4,8 @@
 #include "symbols/symbol_detail.h"
 
 #define FRAMES_MAX 4096
-#define LEAF_FRAMES                                                              \
-    2 /* a bytecode's handler, and the interpreter's frame that has its function \
-       */
+/* A bytecode's handler, and the interpreter's frame that has its function. */
+#define LEAF_FRAMES 2
 #define WORD 8
 
 /* The call frame information that came with a piece of JIT code. */

@@ -65,8 +65,7 @@ int sampler_open(const struct sampler_options *options, struct sampler **ret, st
     sampler->processes.attr = &sampler->events.attr;
     sampler->functions.events = &sampler->events;
     process_records_add_kernel(&sampler->processes, &sampler->first);
-    /* Of a whole machine's processes most never run, so those are inspected at their first sample.
-     */
+    /* Most of a whole machine's processes never run, so each waits for its first sample. */
     for (size_t i = 0; (options->scope.pids.count || options->scope.cgroup) && i < pids.count; i++)
         heap_functions_inspect(&sampler->functions, pids.items[i]);
     sampling_events_switch(&sampler->events, true);
