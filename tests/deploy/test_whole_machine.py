@@ -67,7 +67,7 @@ HOT = {
     "b": ("v8", r"heavy \S*heavy\.js:1:16", r"driver\.js"),
     "c": ("coreclr", r"Callers(\.|::)Hot\(", r"Callers(\.|::)Main\("),
 }
-BRIEF = ("v8", r"light \S*heavy\.js", r"driver\.js")
+BRIEF = ("v8", r"light \S*light\.js", r"driver\.js")
 
 
 def test_the_whole_machine_is_named_with_and_without_the_daemon(scratch):

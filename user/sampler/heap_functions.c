@@ -233,6 +233,15 @@ static uint64_t place_unknown(struct heap_functions *set, const struct heap_read
     return *start = *start ?: add_function(set, sample, symbol_new(&parts), 1, out);
 }
 
+static struct heap_function *find_function(const struct heap_functions *set,
+                                           struct function_key key)
+{
+    struct heap_function *function;
+
+    HASH_FIND(hh, set->functions, &key, sizeof(key), function);
+    return function;
+}
+
 /* Returns the address that stands for the frame's function and position, or 0 to hide it. */
 static uint64_t place(struct heap_functions *set, struct heap_process *process,
                       const struct heap_frame *frame, struct perf_origin sample, struct buffer *out)
@@ -240,10 +249,9 @@ static uint64_t place(struct heap_functions *set, struct heap_process *process,
     struct instance *instance = &process->instances[frame->runtime];
     const struct heap_reader *reader = instance->build->runtime->heap_reader;
     struct function_key key = {process->since, frame->function, frame->identity};
-    struct heap_function *function;
+    struct heap_function *function = find_function(set, key);
     uint32_t size;
 
-    HASH_FIND(hh, set->functions, &key, sizeof(key), function);
     if (!function) {
         struct symbol *symbol = frame->identity ? reader->describe(instance, frame, &size) : NULL;
 

@@ -65,9 +65,9 @@ int sampler_open(const struct sampler_options *options, struct sampler **ret, st
     sampler->processes.attr = &sampler->events.attr;
     sampler->functions.events = &sampler->events;
     process_records_add_kernel(&sampler->processes, &sampler->first);
-    /* Most of a whole machine's processes never run, so each waits for its first sample. */
-    for (size_t i = 0; (options->scope.pids.count || options->scope.cgroup) && i < pids.count; i++)
-        heap_functions_inspect(&sampler->functions, pids.items[i]);
+    /* So that their first samples have heap frames too. */
+    VECTOR_FOREACH (pid, &pids)
+        heap_functions_inspect(&sampler->functions, *pid);
     sampling_events_switch(&sampler->events, true);
     VECTOR_FOREACH (pid, &pids)
         process_records_add(&sampler->processes, *pid, 0, &sampler->first);
