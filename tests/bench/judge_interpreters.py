@@ -26,9 +26,9 @@ def assert_whole(label, stacks):
     assert whole >= WHOLE_MIN * total
 
 
-def compare(label, ours, theirs):
+def compare(label, ours, theirs, totals=(False, True)):
     """Both are lists of (functions from the root, samples)."""
-    for total in (False, True):
+    for total in totals:
         measure = "total" if total else "self"
         give_verdict(f"{label}, {measure} time", *(count(s, str, total) for s in (ours, theirs)))
 
@@ -66,7 +66,7 @@ def judge_python_against_py_spy(version, jit, daemon, scratch):
     assert_whole(label, ours)
     compare(
         label,
-        keeping(r"^py::(?:.*\.)?([^.:]+):(\S+/lib/[^: ]+)", ours),
+        keeping(r"^py::([^:]+):(\S+/lib/[^: ]+)", ours),
         keeping(r"^(\S+) \((\S+/lib/[^:)]+)", folded((scratch / "theirs").read_text())),
     )
 
@@ -94,4 +94,5 @@ def judge_jitless_node_against_its_own_profiler(version, daemon, scratch):
     ]
     label = f"tsc, Node {version} with --jitless"
     assert_whole(label, our_stacks(scratch))
-    compare(label, keeping(rf"{script.name}:(\d+:\d+)", ours), theirs)
+    # It also loses the caller of a builtin that has no frame, so its self times judge nothing.
+    compare(label, keeping(rf"{script.name}:(\d+:\d+)", ours), theirs, totals=[True])

@@ -9,7 +9,7 @@ import guest
 import java
 import node
 import perf
-from rig import CACHE, WORKLOADS, jitsym
+from rig import CACHE, WORKLOADS, jitsym, run
 from top import rows_of
 
 GUEST = """
@@ -85,7 +85,7 @@ def test_the_whole_machine_is_named_with_and_without_the_daemon(scratch):
     for way in ("alone", "served"):
         rows = rows_of((scratch / f"{way}.top").read_text())
         stacks = perf.folded(scratch / way)
-        by_perf = perf.report(scratch / way)
+        by_perf = run(perf.PERF, "script", "-i", scratch / way, "-F", "ip,sym").stdout
         print((scratch / f"{way}.top").read_text(), jitsym("report", "-i", scratch / way).stdout)
         for letter, (runtime, function, _) in HOT.items():
             first = next(row for row in rows if row.container == letter * 12)
@@ -94,4 +94,4 @@ def test_the_whole_machine_is_named_with_and_without_the_daemon(scratch):
             hot = [stack for stack in stacks.elements() if re.search(function, stack[-1])]
             called = Counter(bool(re.search(caller, " ".join(stack))) for stack in hot)
             assert called[True] >= 0.95 * len(hot) > 20, (way, function)
-            assert any(re.search(function, name) for name in by_perf)
+            assert re.search(function, by_perf), (way, function)

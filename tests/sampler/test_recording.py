@@ -189,6 +189,23 @@ def test_kernel_frames_have_the_names_that_perf_gives(options, scratch):
     assert (ours & theirs).total() >= 0.95 * theirs.total()
 
 
+@each_way
+def test_perf_takes_no_names_from_a_file_that_was_rebuilt_afterwards(options, scratch):
+    def build(function):
+        loop = "for (volatile int i = 0; i < 3e8; i++);"
+        source = f"void {function}(void) {{ {loop} }} int main(void) {{ {function}(); }}"
+        run("cc", "-Wl,--build-id", "-x", "c", "-o", scratch / "program", "-", input=source)
+
+    build("before")
+    perf.jitsym_record(scratch / "out", *options, "--", scratch / "program")
+    assert "before" in hot_names(scratch / "out")
+    kernel = run(perf.PERF, "buildid-list", "--kernel").stdout.strip()
+    listed = run(perf.PERF, "buildid-list", "-i", scratch / "out").stdout
+    assert f"{kernel} [kernel.kallsyms]" in listed
+    build("after")
+    assert "after" not in perf.report(scratch / "out")
+
+
 def test_a_recording_from_another_machine_gets_no_kernel_names(scratch):
     copy = ("dd", "if=/dev/urandom", "of=/dev/null", "bs=4k", "count=10000")
     perf.jitsym_record(scratch / "out", "--", *copy)

@@ -23,6 +23,7 @@ enum {
 };
 
 enum {
+    PERF_FEATURE_BUILD_ID = 2,
     PERF_FEATURE_HOSTNAME = 3,
     PERF_FEATURE_OSRELEASE = 4,
     PERF_FEATURE_ARCH = 6,

@@ -3,6 +3,16 @@
 #include "base/io.h"
 
 #define WRITE_SIZE (256 * KIB)
+#define PATH_ALIGNMENT 64
+#define MISC_BUILD_ID_SIZE (1 << 15)
+
+/* A path follows it. */
+struct build_id_entry {
+    struct perf_event_header header;
+    int32_t machine; /* -1, since it is no guest's */
+    struct elf_build_id id;
+    uint8_t size, reserved[3];
+};
 
 static uint64_t position(const struct perf_output *output)
 {
@@ -67,12 +77,35 @@ int perf_output_add(struct perf_output *output, const struct perf_event_header *
     return output->error;
 }
 
+void perf_output_add_build_id(struct perf_output *output, const char *path,
+                              const struct elf_build_id *id, size_t size)
+{
+    const char *name = path ?: "[kernel.kallsyms]";
+    uint16_t side = path ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_KERNEL;
+    size_t length = strnlen(name, PATH_MAX), padding = PATH_ALIGNMENT - length % PATH_ALIGNMENT;
+
+    if (!size || perf_has_feature(&output->input->header, PERF_FEATURE_BUILD_ID))
+        return;
+
+    const struct build_id_entry entry = {
+        {0, side | MISC_BUILD_ID_SIZE, sizeof(entry) + length + padding}, -1, *id, size};
+
+    BUFFER_ADD(&output->build_ids, entry);
+    buffer_add(&output->build_ids, name, length);
+    buffer_add(&output->build_ids, (char[PATH_ALIGNMENT]){}, padding);
+}
+
 static void add_features(struct perf_output *output)
 {
     AUTO_VECTOR VECTOR(struct perf_section) sections = {};
+    const struct buffer *ids = &output->build_ids;
 
+    /* No copied section has an offset of 0, so that marks the one that is ours. */
+    output->header.features[0] |= ids->size ? 1ULL << PERF_FEATURE_BUILD_ID : 0;
     for (unsigned feature = 0; feature < PERF_FEATURES; feature++)
-        if (perf_has_feature(&output->header, feature))
+        if (feature == PERF_FEATURE_BUILD_ID && ids->size)
+            VECTOR_PUSH(&sections, (struct perf_section){0, ids->size});
+        else if (perf_has_feature(&output->header, feature))
             VECTOR_PUSH(&sections, output->input->features[feature]);
 
     struct perf_section moved = {position(output) + sections.count * sizeof(moved)};
@@ -82,7 +115,10 @@ static void add_features(struct perf_output *output)
         BUFFER_ADD(&output->pending, moved);
     }
     VECTOR_FOREACH (section, &sections)
-        copy(output, *section);
+        if (!section->offset && ids->size)
+            buffer_add(&output->pending, ids->data, ids->size);
+        else
+            copy(output, *section);
 }
 
 int perf_output_finish(struct perf_output *output)
@@ -94,6 +130,7 @@ int perf_output_finish(struct perf_output *output)
         add_features(output);
     flush(output, 0);
     buffer_free(&output->pending);
+    buffer_free(&output->build_ids);
     if (output->error || output->input->is_pipe)
         return output->error;
     return write_all_at(output->fd, header, sizeof(*header), 0);

@@ -93,6 +93,14 @@ struct held_file *held_files_find(struct held_files *held, const struct mapped_o
     return file;
 }
 
+bool held_file_owns_path(const struct held_files *held, const struct held_file *file)
+{
+    VECTOR_FOREACH (other, &held->list)
+        if (other != file && text_equal(other->path, file->path))
+            return false;
+    return file->state != HELD_GONE;
+}
+
 /* A directory for each, so that the file keeps its name. */
 char *held_file_copy_name(const char *path, uint64_t inode)
 {

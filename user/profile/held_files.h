@@ -32,8 +32,9 @@ void held_files_free(struct held_files *held);
 void held_files_gather(struct held_files *held, const struct process_scope *scope);
 /* NULL if it is not held. Call it only once the recording has ended. */
 struct held_file *held_files_find(struct held_files *held, const struct mapped_object *object);
-/* Copies those that are `sampled` and not in place into the directory of the images. Returns how
- * many. */
+/* Whether the file is still at its path, and no other that was recorded has had that path. */
+bool held_file_owns_path(const struct held_files *held, const struct held_file *file);
+/* Copies those that are `sampled` and not in place beside the images. Returns how many. */
 int held_files_copy(const struct held_files *held, int directory);
 /* Where a copy goes, within that directory. */
 char *held_file_copy_name(const char *path, uint64_t inode);

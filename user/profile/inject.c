@@ -47,6 +47,17 @@ static char *images_path(const struct atomic_file *file)
     return xprintf("%s%s%s" IMAGES_SUFFIX, here ?: "", here ? "/" : "", name);
 }
 
+/* As perf record does. perf knows one id for a path, which containers may use for several files. */
+static void add_build_ids(const struct held_files *held, struct perf_output *output)
+{
+    struct elf_build_id id;
+
+    perf_output_add_build_id(output, NULL, &id, elf_build_id_of_kernel(&id));
+    VECTOR_FOREACH (file, &held->list)
+        if (file->sampled && held_file_owns_path(held, file))
+            perf_output_add_build_id(output, file->path, &id, elf_build_id_read(file->fd, &id));
+}
+
 static int write_recording(struct injection *injection, int fd, struct image_set *images)
 {
     CLEANUP(sample_stream_free) struct sample_stream stream;
@@ -60,6 +71,10 @@ static int write_recording(struct injection *injection, int fd, struct image_set
 
     int r = recording_play(injection->data, &stream, &view.listener, &injection->progress,
                            &injection->reason);
+
+    if (injection->options->held)
+        add_build_ids(injection->options->held, &output);
+
     int finished = perf_output_finish(&output);
 
     return r ?: finished;

@@ -1,6 +1,5 @@
 #include "profile/native_files.h"
 
-#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -64,15 +63,12 @@ static int copy_vdso(void)
     return TAKE_FD(fd);
 }
 
-DEFINE_CLEANUP(Elf *, elf_end)
-
 static bool has_id(int fd, const struct elf_build_id *wanted)
 {
-    AUTO(elf_end) Elf *elf = elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
-    const void *id;
-    ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
+    struct elf_build_id id;
+    size_t size = elf_build_id_read(fd, &id);
 
-    return size > 0 && memcmp(id, wanted, MIN((size_t)size, sizeof(*wanted))) == 0;
+    return size && memcmp(&id, wanted, size) == 0;
 }
 
 /* The path is a target's, so it must lead to the regular file that the target had mapped. */
