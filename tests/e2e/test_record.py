@@ -166,7 +166,8 @@ def test_a_full_disk_ends_the_recording_and_not_the_service(options, scratch):
     try:
         with (scratch / "said").open("w") as said:
             jit = Minijit(*perf.record_command(disk / "out", *options, "--", MINIJIT), stderr=said)
-        wait_for(lambda: jit.do(CHURN) or "runs on" in (scratch / "said").read_text())
+        jit.do("churn 1000 1000 1 0")
+        wait_for(lambda: "runs on" in (scratch / "said").read_text())
         jit.do("churn 1 1000 1 0")
         assert jit.finish() == 1
         run("mount", "-o", "remount,size=64M", disk)
