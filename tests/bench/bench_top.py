@@ -45,6 +45,7 @@ def bench_top(daemon, scratch):
     assert Path(f"/proc/{top.pid}/exe").exists()
     for feeder in feeders:
         feeder.kill()
+        feeder.wait()
     own, bpf, served, work = map(list, zip(*shares, strict=True))
     show(
         "top: % of a core, with its BPF program", list(map(sum, zip(own, bpf, strict=True))), "< 2"

@@ -27,12 +27,8 @@ ip link set lo up
 mount -t tracefs tracefs /sys/kernel/tracing
 echo 1 >/proc/sys/kernel/bpf_stats_enabled
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-yes | {javac} >/dev/null 2>&1 &
-echo $! >pids
-echo "for (;;) tsc('{typescript}')" | {node} node/driver.js >/dev/null &
-echo $! >>pids
 PYTHONPATH={tools} {python} -B otlp_sink.py 127.0.0.1:4317 >sink &
-sleep {seconds}
+until ss -ltn | grep -q 4317; do kill -0 $!; sleep 1; done
 
 note() {{ {{ cat $group/cpu.stat $group/memory.stat; bpftool prog; }} >$1; }}
 profile() {{
@@ -40,14 +36,21 @@ profile() {{
     shift
     mkdir $group
     sh -c 'echo $$ >$0/cgroup.procs && exec "$@"' $group "$@" &
+    profiler=$!
+    sleep {seconds}
+    yes | nice {javac} >/dev/null 2>&1 &
+    echo $! >$name.pids
+    echo "for (;;) tsc('{typescript}')" | nice {node} node/driver.js >/dev/null &
+    echo $! >>$name.pids
     sleep {seconds}
     note $name.before
     cp sink $name.sink
     sleep {seconds}
     note $name.after
-    kill $!
-    wait $!
+    kill $profiler
+    wait $profiler
     note $name.end
+    kill -KILL $(cat $name.pids)
 }}
 profile theirs {tools}/ebpf-profiler -collection-agent=127.0.0.1:4317 -disable-tls \\
     -samples-per-second=99 -send-error-frames
@@ -71,6 +74,10 @@ def usage(path):
     return fields["usage_usec"] / 1e6, bpf, (fields["anon"] + fields["kernel"]) / 2**20
 
 
+def programs_of(path):
+    return dict(zip(path.read_text().split(), ("javac", "tsc"), strict=True))
+
+
 def bench_whole_machine(scratch):
     jvm = start_javac(scratch, False)
     jvm.kill()
@@ -90,12 +97,12 @@ def bench_whole_machine(scratch):
     console = guest.run_script(script, scratch)
     assert (scratch / "out").exists(), console[-6000:]
     theirs, ours = Counter(), Counter()
-    pids = dict(zip((scratch / "pids").read_text().split(), ("javac", "tsc"), strict=True))
-    # Their first minute is left out, in which they are still reading the programs' files.
+    pids = programs_of(scratch / "theirs.pids")
+    # The programs' first minute is left out, in which the profiler is still reading their files.
     settled = (scratch / "sink").read_text().removeprefix((scratch / "theirs.sink").read_text())
     for pid, samples, whole in map(str.split, settled.splitlines()):
         theirs[pids.get(pid), whole == "1"] += int(samples)
-    for pid, program in pids.items():
+    for pid, program in programs_of(scratch / "ours.pids").items():
         for stack in perf.stacks(scratch / "out", "--pid", pid):
             marked = any(f.name in ("[cut stack]", "[missing frames]") for f in stack)
             ours[program, not marked] += 1
@@ -103,7 +110,7 @@ def bench_whole_machine(scratch):
         before, after, end = (usage(scratch / f"{name}.{at}") for at in ("before", "after", "end"))
         show(f"{label}: % of a core in its processes", 100 * (after[0] - before[0]) / SECONDS)
         show("  in BPF", 100 * (after[1] - before[1]) / SECONDS)
-        show("  CPU seconds in its first minute", before[0])
+        show("  CPU seconds before that minute", before[0])
         show("  CPU seconds at its end", end[0] - after[0])
         show("  MiB, its own and the kernel's", after[2])
         for program in pids.values():

@@ -146,6 +146,18 @@ static int start_daemon(struct record_plan *plan, struct own_daemon *daemon)
     return own_daemon_start(daemon, &plan->sampling.scope, &plan->for_daemon);
 }
 
+/* One slow process must not cost the recording of a whole machine. */
+static int await_names(const struct record_plan *plan)
+{
+    const pid_list *pids = &widest_scope(plan)->pids;
+    int r = client_sync(pids->count ? pids : NULL, true, MINUTE);
+
+    if (r != -EREMOTEIO || !plan->is_wide)
+        return r;
+    log_message("going on, although some JIT code may get no names");
+    return 0;
+}
+
 static int start_recorder(const struct record_plan *plan, struct recorder *recorder,
                           const char *raw)
 {
@@ -164,13 +176,12 @@ static int start_recorder(const struct record_plan *plan, struct recorder *recor
 static int record(struct recording *recording, bool *ret_ends_command)
 {
     struct record_plan *plan = &recording->plan;
-    const pid_list *pids = &widest_scope(plan)->pids;
     AUTO_FREE char *raw = xprintf("%s.%d.raw", plan->output, getpid());
     CLEANUP(own_daemon_free) struct own_daemon own_daemon = {};
     struct recorder recorder = {.control = -1};
     int r = start_daemon(plan, &own_daemon);
 
-    r = r ?: client_sync(pids->count ? pids : NULL, true, MINUTE);
+    r = r ?: await_names(plan);
     r = r ?: start_recorder(plan, &recorder, raw);
     if (r < 0) {
         unlink(raw);

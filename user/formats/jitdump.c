@@ -140,7 +140,10 @@ int jitdump_write(int fd, const struct process_history *history, const char *sta
         if (range)
             add_load(&dump, range, record->time);
     }
-    history_code_fetch(state_directory, &dump.code, on_code, &dump);
+
+    CLEANUP(code_store_free) struct code_store store = {state_directory};
+
+    history_code_fetch(&store, &dump.code, on_code, &dump);
     free(dump.code.items);
     return dump.error ?: ftruncate(fd, (off_t)dump.position) < 0 ? last_error() : 0;
 }

@@ -12,6 +12,16 @@ struct times {
     uint64_t first, last;
 };
 
+struct skimmed_frame {
+    uint64_t position;
+    struct times times;
+};
+
+struct skimmed_segment {
+    uint64_t number, end;
+    VECTOR(struct skimmed_frame) frames;
+};
+
 void code_batch_add(struct code_batch *batch, const struct code_piece *piece)
 {
     batch->first = batch->pieces.size ? MIN(batch->first, piece->time) : piece->time;
@@ -60,13 +70,36 @@ static void search_frame(struct segment at, const struct code_search *search)
     }
 }
 
-void code_store_search(const char *state_directory, const struct code_search *search)
+void code_store_free(struct code_store *store)
 {
-    AUTO_FREE char *path = xprintf("%s/" CODE_DIRECTORY, state_directory);
+    VECTOR_FOREACH (skimmed, &store->segments)
+        free(skimmed->frames.items);
+    free(store->segments.items);
+    *store = (struct code_store){store->state_directory};
+}
+
+static const struct skimmed_segment *skim(struct code_store *store, struct segment segment)
+{
+    struct skimmed_segment *skimmed = NULL;
+    struct times times;
+
+    VECTOR_FOREACH (known, &store->segments)
+        skimmed = known->number == segment.number ? known : skimmed;
+    if (!skimmed)
+        skimmed = VECTOR_PUSH(&store->segments,
+                              (struct skimmed_segment){segment.number, segment.position});
+    for (segment.position = skimmed->end; segment_skim(&segment, &times, sizeof(times));
+         skimmed->end = segment.position)
+        VECTOR_PUSH(&skimmed->frames, (struct skimmed_frame){skimmed->end, times});
+    return skimmed;
+}
+
+void code_store_search(struct code_store *store, const struct code_search *search)
+{
+    AUTO_FREE char *path = xprintf("%s/" CODE_DIRECTORY, store->state_directory);
     AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_VECTOR segment_name_list names = {};
     struct reason reason;
-    struct times times;
 
     segment_list(directory, &names);
     VECTOR_FOREACH (name, &names) {
@@ -75,9 +108,13 @@ void code_store_search(const char *state_directory, const struct code_search *se
         if (segment_open(directory, name->number, &segment, &reason) < 0 ||
             segment.header.version > SEGMENT_VERSION)
             continue;
-        for (struct segment at = segment; segment_skim(&segment, &times, sizeof(times));
-             at = segment)
-            if (search->wants(times.first, times.last, search->context))
-                search_frame(at, search);
+
+        const struct skimmed_segment *skimmed = skim(store, segment);
+
+        VECTOR_FOREACH (frame, &skimmed->frames) {
+            segment.position = frame->position;
+            if (search->wants(frame->times.first, frame->times.last, search->context))
+                search_frame(segment, search);
+        }
     }
 }

@@ -32,5 +32,12 @@ struct code_search {
     void *context;
 };
 
+/* It keeps the times of the frames that it has passed, so a later search reads only new ones. */
+struct code_store {
+    const char *state_directory;
+    VECTOR(struct skimmed_segment) segments; /* starts as zero */
+};
+
+void code_store_free(struct code_store *store);
 /* What is missing or damaged is not found. */
-void code_store_search(const char *state_directory, const struct code_search *search);
+void code_store_search(struct code_store *store, const struct code_search *search);

@@ -40,7 +40,7 @@ static void on_piece(const struct code_piece *piece, void *context)
             fetch->found(request, piece, fetch->context);
 }
 
-void history_code_fetch(const char *state_directory, code_request_list *requests,
+void history_code_fetch(struct code_store *store, code_request_list *requests,
                         void (*found)(const struct code_request *request,
                                       const struct code_piece *piece, void *context),
                         void *context)
@@ -49,5 +49,5 @@ void history_code_fetch(const char *state_directory, code_request_list *requests
 
     VECTOR_SORT(requests, compare_times);
     if (requests->count)
-        code_store_search(state_directory, &(struct code_search){wants, on_piece, &fetch});
+        code_store_search(store, &(struct code_search){wants, on_piece, &fetch});
 }

@@ -14,7 +14,7 @@ typedef VECTOR(struct code_request) code_request_list;
 
 /* Sorts the requests, and answers those whose code was copied before anything replaced it: once for
  * each copy, oldest first. */
-void history_code_fetch(const char *state_directory, code_request_list *requests,
+void history_code_fetch(struct code_store *store, code_request_list *requests,
                         void (*found)(const struct code_request *request,
                                       const struct code_piece *piece, void *context),
                         void *context);

@@ -20,6 +20,7 @@ void code_cache_free(struct code_cache *cache)
         HASH_DEL(cache->pieces, code);
         free(code);
     }
+    code_store_free(&cache->store);
 }
 
 static struct cached_code *find(const struct code_cache *cache, struct code_key key)
@@ -51,9 +52,7 @@ static void on_code(const struct code_request *request, const struct code_piece 
          request->range.size);
 }
 
-/*
- * All that the process has or will have, at once, since each search goes through the whole store.
- */
+/* All that the process has or will have, at once, so that each frame is unpacked only once. */
 static void fetch(struct code_cache *cache, const struct process_history *history)
 {
     CLEANUP(table_free) struct table table = table_copy(&history->table);
@@ -67,7 +66,7 @@ static void fetch(struct code_cache *cache, const struct process_history *histor
         if (range)
             VECTOR_PUSH(&requests, (struct code_request){history, *range});
     }
-    history_code_fetch(cache->state_directory, &requests, on_code, cache);
+    history_code_fetch(&cache->store, &requests, on_code, cache);
 }
 
 static void fetch_one(struct code_cache *cache, const struct process_history *history,
@@ -78,7 +77,7 @@ static void fetch_one(struct code_cache *cache, const struct process_history *hi
 
     if (find(cache, key))
         return;
-    history_code_fetch(cache->state_directory, &requests, on_code, cache);
+    history_code_fetch(&cache->store, &requests, on_code, cache);
     keep(cache, key, "", 0);
 }
 

@@ -3,11 +3,12 @@
  */
 #pragma once
 
+#include "journal/code_store.h"
 #include "journal/process_history.h"
 
-/* Set the first two members, and leave the rest zero. */
+/* Set the store's directory and `is_live`, and leave the rest zero. */
 struct code_cache {
-    const char *state_directory;
+    struct code_store store;
     bool is_live; /* the store is still growing, so each piece is fetched when it is first needed */
     struct cached_code *pieces;
 };

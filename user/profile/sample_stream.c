@@ -24,7 +24,7 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
         .natives = {sources->recorded, sources->held, sources->injected_path},
         .unwinder = {&stream->spaces,
                      &stream->natives,
-                     {sources->journal ? sources->journal->state_directory : NULL,
+                     {{sources->journal ? sources->journal->state_directory : NULL},
                       sources->is_live}},
         .symbolizer = {&stream->spaces, &stream->natives, {sources->injected_path}},
     };

@@ -226,8 +226,9 @@ static int link_id(int cache, const struct image *image, const char *target)
 int image_set_write(struct image_set *set, int directory, const char *state_directory, bool split)
 {
     struct filling filling = {set, directory, .unknown = mark_new(UNKNOWN_TARGET)};
+    CLEANUP(code_store_free) struct code_store store = {state_directory};
 
-    history_code_fetch(state_directory, &set->code, on_code, &filling);
+    history_code_fetch(&store, &set->code, on_code, &filling);
     for (struct image *image = set->images; image && !filling.error; image = image->hh.next) {
         AUTO_FREE char *relative = xprintf("../../../%s", image->name);
 
