@@ -96,6 +96,7 @@ def bench_whole_machine(scratch):
     )
     console = guest.run_script(script, scratch)
     assert (scratch / "out").exists(), console[-6000:]
+    shutil.copytree(scratch / "out.images", "/tmp/out.images")  # where perf looks for the marks
     theirs, ours = Counter(), Counter()
     pids = programs_of(scratch / "theirs.pids")
     # The programs' first minute is left out, in which the profiler is still reading their files.
@@ -103,7 +104,9 @@ def bench_whole_machine(scratch):
     for pid, samples, whole in map(str.split, settled.splitlines()):
         theirs[pids.get(pid), whole == "1"] += int(samples)
     for pid, program in programs_of(scratch / "ours.pids").items():
-        for stack in perf.stacks(scratch / "out", "--pid", pid):
+        stacks = perf.stacks(scratch / "out", "--pid", pid)
+        assert any(re.search(r"com\.sun\.tools|typescript\.js", s[0].name) for s in stacks)
+        for stack in stacks:
             marked = any(f.name in ("[cut stack]", "[missing frames]") for f in stack)
             ours[program, not marked] += 1
     for name, label, stacks in (("ours", "record -a", ours), ("theirs", "OpenTelemetry", theirs)):
