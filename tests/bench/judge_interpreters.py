@@ -53,7 +53,7 @@ def py_spy():
 @pytest.mark.parametrize("version", ["3.13", "3.14"])
 def judge_python_against_py_spy(version, jit, daemon, scratch):
     process = cpython.Python(version, jit=jit)
-    work = "spend(10000, __import__('traced').library)"
+    work = "spend(30000, __import__('traced').library)"
     with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, "-p", process.pid):
         process.do(work)
     options = ("--rate", 499, "--format", "raw", "--full-filenames", "-o", scratch / "theirs")
