@@ -20,7 +20,7 @@ from rig import PRIVATE, WORKLOADS, Child, free_port, run
 
 SERVED = "hotspot,v8,coreclr"
 CPU_SECONDS = 6  # of 1999 samples each
-WRONG_MAX, WHOLE_MIN = 1 / 10_000, 0.995
+WRONG_MAX, WHOLE_MIN, WHOLE_WITH_FROZEN_MIN = 1 / 10_000, 0.995, 0.99
 PIPELINED = 50
 # Where a method has others inlined, its bytecode does not say whom its machine code calls.
 JVM_FLAGS = {
@@ -45,10 +45,10 @@ def record(child, work, scratch):
     return code, Counter(edges.stacks(scratch / "out", code.made))
 
 
-def is_whole(stack, label):
-    """Under ZGC, what a virtual thread keeps on the heap is out of a sample's reach."""
+def is_whole(stack, but_for_frozen):
+    """`but_for_frozen` excuses the frames that a virtual thread keeps on the heap."""
     return stack[-1].name != CUT and not any(
-        callee.name == GAP and not ("ZGC" in label and "Continuation.run(" in caller.name)
+        callee.name == GAP and not (but_for_frozen and "Continuation.run(" in caller.name)
         for callee, caller in itertools.pairwise(stack)
     )
 
@@ -68,7 +68,7 @@ def give_verdict(label, stacks, code, *judges):
             verdicts[is_right(*pair)] += count
         if bad := next((pair for pair in pairs if is_right(*pair) is False), None):
             wrong[bad] += count
-        if not is_whole(stack, label):
+        if not is_whole(stack, but_for_frozen="ZGC" in label):
             broken[next(pair[0] for pair in pairs if pair[1].name in (CUT, GAP))] += count
     total = stacks.total()
     whole = 1 - broken.total() / total
@@ -81,7 +81,10 @@ def give_verdict(label, stacks, code, *judges):
         print(f"    {count} end at {code.describe(place)}")
     assert total >= 1 / WRONG_MAX
     assert wrong.total() <= WRONG_MAX * total
-    assert whole >= WHOLE_MIN
+    assert whole >= WHOLE_WITH_FROZEN_MIN
+    assert (
+        sum(n for s, n in stacks.items() if is_whole(s, but_for_frozen=True)) >= WHOLE_MIN * total
+    )
 
 
 def requests(port):

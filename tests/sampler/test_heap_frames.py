@@ -168,6 +168,27 @@ def test_a_virtual_thread_has_its_frozen_frames(version, flag, daemon, scratch):
         assert re.search(r"run;enterSpecial;enter;enter0;.*;task(;down){21};work$", names)
 
 
+@pytest.mark.parametrize("flag", ["-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
+def test_no_frame_is_there_twice_while_a_monitor_has_them_frozen(flag, daemon, scratch):
+    jvm = java.start(25, flag, "-XX:-Inline", "-XX:+UseSerialGC", "Contended")
+    jvm.ask("1000")
+    with recording(scratch, jvm, "-F", 4999):
+        jvm.ask("2000")
+    folded = perf.folded(scratch / "out")
+    for caller, callee in {pair for stack in folded for pair in itertools.pairwise(stack)}:
+        assert not ("Continuation.run(" in caller and "Continuation.doYield(" in callee)
+    stacks = [stack for stack in folded.elements() if "Contended.work(" in str(stack)]
+    assert sum("reeze" in s[-1] for s in stacks) > 20
+    for stack in set(stacks):
+        depth = sum("Contended.down(" in name for name in stack)
+        assert sum("Contended.work(" in name for name in stack) == 1, stack
+        assert depth == 21 or (depth < 21 and {CUT, GAP} & set(stack)), stack
+    # Any other call into the JVM leaves them where they are.
+    allocating = [stack for stack in stacks if "MemAllocator::allocate" in str(stack)]
+    assert len(allocating) > 20
+    assert sum(GAP in stack for stack in allocating) <= 0.01 * len(allocating)
+
+
 def test_under_zgc_a_virtual_thread_has_a_mark_for_them(daemon, scratch):
     jvm = java.start(25, "-XX:+UseZGC", "-XX:-Inline", "Callers")
     jvm.ask("virtual 300")

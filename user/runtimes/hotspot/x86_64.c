@@ -288,14 +288,44 @@ static bool add_frozen_callers(struct unwinding *unwinding, uint64_t slot)
     return unwinding->frozen_callers.count;
 }
 
-/* While frames are on their way to the heap or back, they are in both places or in neither. */
-static bool may_be_moving_frames(const struct unwinding *unwinding, const struct range *range)
+/* Whether the first frozen frame has the code of the one at hand, and if interpreted its method. */
+static bool may_be_first_frozen(struct unwinding *unwinding, const struct range *range)
+{
+    struct stack_copy chunk = {.bytes = unwinding->frozen};
+    uint64_t pc, frozen_method, method;
+
+    if (!cursor_take(&chunk.bytes, sizeof(struct hotspot_frozen) + WORD) ||
+        !stack_read(&chunk, WORD, &pc) || unwinding->find(unwinding, pc - 1) != range)
+        return false;
+    return !is_interpreter(range) ||
+           !stack_read(&chunk, relative(&chunk, 0, 0) + METHOD * WORD, &frozen_method) ||
+           !stack_read(&unwinding->stack, unwinding->frame.registers[REGISTER_FP] + METHOD * WORD,
+                       &method) ||
+           method == frozen_method;
+}
+
+/*
+ * While frames are on their way to the heap or back, they are in both places or in neither. A stub
+ * or the interpreter can have them frozen to wait for a monitor, and is then the first of them.
+ */
+static bool may_be_moving_frames(struct unwinding *unwinding, const struct range *range)
 {
     bool calls_native = !unwinding->frame.interrupted && !unwinding->callee;
 
-    return (calls_native && range->symbol->class->kind != KIND_FUNCTION) ||
+    return (calls_native && range->symbol->class->kind != KIND_FUNCTION &&
+            may_be_first_frozen(unwinding, range)) ||
            is_named(range, "Continuation.doYield(") || is_named(range, "Object.wait0(") ||
            is_in_thaw(unwinding, frame_address(&unwinding->frame));
+}
+
+static bool returns_to_carrier(struct unwinding *unwinding, uint64_t address, uint64_t fp)
+{
+    const struct range *caller = unwinding->find(unwinding, address - 1);
+    uint64_t method;
+
+    if (is_interpreter(caller) && stack_read(&unwinding->stack, fp + METHOD * WORD, &method))
+        caller = unwinding->find(unwinding, method);
+    return is_named(caller, " jdk.internal.vm.Continuation.run()");
 }
 
 /*
@@ -305,18 +335,14 @@ static bool may_be_moving_frames(const struct unwinding *unwinding, const struct
  */
 static bool skip_to_carrier(struct unwinding *unwinding)
 {
-    static const char run[] = " jdk.internal.vm.Continuation.run()";
-    uint64_t sp = unwinding->frame.registers[REGISTER_SP], address, fp, method;
+    uint64_t sp = unwinding->frame.registers[REGISTER_SP], address, fp;
 
     for (uint64_t slot = sp | WORD; slot - sp < CONTINUATION_ENTRY_DISTANCE_MAX &&
                                     stack_read(&unwinding->stack, slot, &address);
          slot += ALIGNMENT) {
-        const struct range *caller = unwinding->find(unwinding, address - 1);
+        bool has_fp = stack_read(&unwinding->stack, slot - WORD, &fp) && fp > slot;
 
-        if (is_interpreter(caller) && stack_read(&unwinding->stack, slot - WORD, &fp) &&
-            fp > slot && stack_read(&unwinding->stack, fp + METHOD * WORD, &method))
-            caller = unwinding->find(unwinding, method);
-        if (is_named(caller, run)) {
+        if (returns_to_carrier(unwinding, address, has_fp ? fp : 0)) {
             unwinding->skipped = !add_frozen_callers(unwinding, slot);
             return unwinding_return(unwinding, slot, true);
         }
@@ -349,8 +375,14 @@ bool hotspot_unwind(struct unwinding *unwinding, const struct range *range)
         return skip_to_carrier(unwinding);
     if (!leave(unwinding, range))
         return false;
-    return !is_in_thaw(unwinding, unwinding->frame.registers[REGISTER_PC]) ||
-           skip_to_carrier(unwinding);
+
+    const uint64_t *registers = unwinding->frame.registers;
+
+    /* Once its callers are frozen, it drops them from the stack and returns for enterSpecial(). */
+    if (is_named(range, "Continuation.doYield("))
+        unwinding->skipped |=
+            returns_to_carrier(unwinding, registers[REGISTER_PC], registers[REGISTER_FP]);
+    return !is_in_thaw(unwinding, registers[REGISTER_PC]) || skip_to_carrier(unwinding);
 }
 
 bool hotspot_keeps_frame_pointer(const struct range *range, bool interrupted)
