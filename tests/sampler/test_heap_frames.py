@@ -181,7 +181,7 @@ def test_no_frame_is_there_twice_while_a_monitor_has_them_frozen(flag, daemon, s
     assert sum("reeze" in s[-1] for s in stacks) > 20
     for stack in set(stacks):
         depth = sum("Contended.down(" in name for name in stack)
-        assert sum("Contended.work(" in name for name in stack) == 1, stack
+        assert sum("Contended.work(" in name for name in stack) == 1, ";".join(stack)
         assert depth == 21 or (depth < 21 and {CUT, GAP} & set(stack)), stack
     # Any other call into the JVM leaves them where they are.
     allocating = [stack for stack in stacks if "MemAllocator::allocate" in str(stack)]

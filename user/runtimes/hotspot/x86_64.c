@@ -288,20 +288,21 @@ static bool add_frozen_callers(struct unwinding *unwinding, uint64_t slot)
     return unwinding->frozen_callers.count;
 }
 
-/* Whether the first frozen frame has the code of the one at hand, and if interpreted its method. */
+/* Whether the first frozen frame is at the same place as the one at hand. */
 static bool may_be_first_frozen(struct unwinding *unwinding, const struct range *range)
 {
+    static const int words[] = {METHOD, BYTECODE};
     struct stack_copy chunk = {.bytes = unwinding->frozen};
-    uint64_t pc, frozen_method, method;
+    uint64_t fp = unwinding->frame.registers[REGISTER_FP], pc, frozen, own;
 
     if (!cursor_take(&chunk.bytes, sizeof(struct hotspot_frozen) + WORD) ||
         !stack_read(&chunk, WORD, &pc) || unwinding->find(unwinding, pc - 1) != range)
         return false;
-    return !is_interpreter(range) ||
-           !stack_read(&chunk, relative(&chunk, 0, 0) + METHOD * WORD, &frozen_method) ||
-           !stack_read(&unwinding->stack, unwinding->frame.registers[REGISTER_FP] + METHOD * WORD,
-                       &method) ||
-           method == frozen_method;
+    for (size_t i = 0; is_interpreter(range) && i < ARRAY_SIZE(words); i++)
+        if (stack_read(&chunk, relative(&chunk, 0, 0) + words[i] * WORD, &frozen) &&
+            stack_read(&unwinding->stack, fp + words[i] * WORD, &own) && frozen != own)
+            return false;
+    return true;
 }
 
 /*
@@ -310,9 +311,7 @@ static bool may_be_first_frozen(struct unwinding *unwinding, const struct range 
  */
 static bool may_be_moving_frames(struct unwinding *unwinding, const struct range *range)
 {
-    bool calls_native = !unwinding->frame.interrupted && !unwinding->callee;
-
-    return (calls_native && range->symbol->class->kind != KIND_FUNCTION &&
+    return (!unwinding->callee && range->symbol->class->kind != KIND_FUNCTION &&
             may_be_first_frozen(unwinding, range)) ||
            is_named(range, "Continuation.doYield(") || is_named(range, "Object.wait0(") ||
            is_in_thaw(unwinding, frame_address(&unwinding->frame));
