@@ -63,7 +63,9 @@ def test_no_sample_between_two_rundowns_that_disagree_gets_a_wrong_name(scratch)
         for turn in range(6):
             child.do("timedRatio(2)")
             daemon.sync()
-            child.do(f"spend(spinner('brief{turn}'), 40), churn(300, false), collect()")
+            child.do(f"spend(spinner('brief{turn}'), 40)")
+            daemon.sync()  # Two collections could move code away and back, which no rundown sees.
+            child.do("churn(300, false), collect()")
             daemon.sync()
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
     assert 0.3 < perf.rightly_named_share(scratch / "out", child.judge()) < 0.9

@@ -126,7 +126,7 @@ def test_the_hottest_line_of_a_loop_is_the_one_that_v8s_profiler_finds(daemon, s
     (scratch / "loop.js").write_text(
         "function settle(x) {\n for (let i = 0; i < 200; i++)\n"
         f"  {'x = (Math.imul(x, 31) + (x >>> 7)) | 0; ' * 8}\n return x;\n}}\n"
-        "for (let i = 0, x = 1; i < 4e5; i++) x = settle(x) + 1 | 0;\n"
+        "for (let i = 0, x = 1; i < 12e5; i++) x = settle(x) + 1 | 0;\n"
     )
     command = (node.home(22) / "bin/node", "--cpu-prof", "--cpu-prof-name=theirs", "loop.js")
     perf.jitsym_record(scratch / "out", "--", *command, cwd=scratch)

@@ -24,7 +24,8 @@ public class Traced {
             .collect(Collectors.joining(" ")));
         long end = THREADS.getCurrentThreadCpuTime() + microseconds * 1000;
         while (THREADS.getCurrentThreadCpuTime() < end)
-            state = work(state);
+            for (int i = 0; i < 8; i++) // so that reading the clock takes a small share
+                state = work(state);
     }
 
     static long work(long x) {

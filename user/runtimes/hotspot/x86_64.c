@@ -20,6 +20,7 @@ enum {
     RETURN_ADDRESS
 };
 
+#define REGISTER_METHOD 3     /* at a method's entry, until that is in the frame */
 #define REGISTER_SENDER_SP 13 /* where the interpreter expects that */
 #define REGISTER_BYTECODE 13  /* once it has built its frame */
 
@@ -196,6 +197,11 @@ static bool leave_interpreter(struct unwinding *unwinding)
     if (stays) {
         for (size_t i = 0; i < ARRAY_SIZE(all); i++)
             all[i] = unwinding_value(unwinding, &rule->frame_words[i]);
+
+        uint64_t base = unwinding_value(unwinding, fp);
+
+        if (!words[METHOD] && base && base + METHOD * WORD < registers[REGISTER_SP])
+            words[METHOD] = registers[REGISTER_METHOD];
         return leave_interpreted_frame(unwinding, words);
     }
     if (origin_is_word_at(fp, REGISTER_FP, 0) &&
