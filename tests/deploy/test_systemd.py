@@ -193,9 +193,13 @@ def test_the_commands_in_the_manual_work(machine):
     jit.send("spin 0 64 600000000")
     pages = (ROOT / page for page in ("README.md", "docs/usage.md", "docs/vtune.md"))
     text = "".join(page.read_text() for page in pages)
-    commands = re.findall(r"^    sudo ((?:perf|jitsym) .*)", text, re.MULTILINE)
+    commands = re.findall(r"^    sudo ((?:perf|jitsym) .*?)(?: +#.*)?$", text, re.MULTILINE)
     assert len(commands) > 20
     for command in commands:
+        # The kernel is shared with others' processes. test_whole_machine.py samples all CPUs.
+        command = "jitsym top -p PID" if command == "jitsym top" else command
+        if "--off-cpu" in command:  # The JIT never waits, but the command does.
+            command = command.replace("-p PID", "")
         command = command.replace("PID", str(jit.pid)).replace("sleep 10", "sleep 0.3")
         # perf would take a pipe for its data.
         output = machine.run("sh", "-c", f"cd /root && {command} </dev/null >out && cat out").stdout
