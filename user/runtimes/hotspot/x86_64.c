@@ -200,7 +200,9 @@ static bool leave_interpreter(struct unwinding *unwinding)
 
         uint64_t base = unwinding_value(unwinding, fp);
 
-        if (!words[METHOD] && base && base + METHOD * WORD < registers[REGISTER_SP])
+        /* Only a frame that is being built has its caller, and no room for its method yet. */
+        if (!words[METHOD] && words[SENDER_SP] && is_java(unwinding, words[RETURN_ADDRESS]) &&
+            base && base + METHOD * WORD < registers[REGISTER_SP])
             words[METHOD] = registers[REGISTER_METHOD];
         return leave_interpreted_frame(unwinding, words);
     }
