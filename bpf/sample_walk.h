@@ -5,6 +5,12 @@
 #include "bpf/sample_copy.h"
 #include ARCH_REGISTERS_HEADER
 
+#define PEEK_OR_ZERO(type, address)               \
+    ({                                            \
+        type value_;                              \
+        PEEK(NULL, address, value_) ? 0 : value_; \
+    })
+
 /* It is kept in a map, where the verifier does not track its values through each turn of a loop. */
 struct sample_walk {
     struct registers registers;

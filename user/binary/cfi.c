@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <uthash.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 
 #define OPERANDS_MAX 16
@@ -123,13 +123,7 @@ struct cfi *cfi_from_section(const void *bytes, size_t size)
 
 static void forget_rules(struct cfi *cfi)
 {
-    struct rules *rules, *next;
-
-    HASH_ITER (hh, cfi->rules, rules, next) {
-        HASH_DEL(cfi->rules, rules);
-        free(rules->frame);
-        free(rules);
-    }
+    HASH_FREE(cfi->rules, rules, free(rules->frame));
 }
 
 void cfi_free(struct cfi *cfi)

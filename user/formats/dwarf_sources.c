@@ -1,8 +1,8 @@
 #include "formats/dwarf_sources.h"
 
 #include <dwarf.h>
-#include <uthash.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 
 #define VERSION 4
@@ -64,12 +64,7 @@ static struct numbered_text *find_or_add(struct numbered_text **set, const char 
 
 static void free_texts(struct numbered_text **set)
 {
-    struct numbered_text *entry, *next;
-
-    HASH_ITER (hh, *set, entry, next) {
-        HASH_DEL(*set, entry);
-        free(entry);
-    }
+    HASH_FREE(*set, entry);
 }
 
 static void add_clean(struct buffer *out, const char *text)

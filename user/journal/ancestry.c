@@ -1,6 +1,6 @@
 #include "journal/ancestry.h"
 
-#include <uthash.h>
+#include "base/hash.h"
 
 struct ancestry_node {
     struct process_id id;
@@ -55,13 +55,7 @@ struct ancestry ancestry_new(void)
 
 void ancestry_free(struct ancestry *ancestry)
 {
-    struct ancestry_node *node, *next;
-
-    HASH_ITER (hh, ancestry->nodes, node, next) {
-        HASH_DEL(ancestry->nodes, node);
-        free(node->parents.items);
-        free(node);
-    }
+    HASH_FREE(ancestry->nodes, node, free(node->parents.items));
 }
 
 void ancestry_resolve(struct ancestry *ancestry, bool (*wants)(pid_t pid, const void *context),

@@ -1,5 +1,6 @@
 #include "profile/address_space.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "formats/image.h"
 
@@ -78,14 +79,9 @@ static void forget(struct address_spaces *spaces, struct address_space *space)
 
 void address_spaces_free(struct address_spaces *spaces)
 {
-    struct mapped_object *object, *next;
-
     while (spaces->by_pid)
         forget(spaces, spaces->by_pid);
-    HASH_ITER (hh, spaces->objects, object, next) {
-        HASH_DEL(spaces->objects, object);
-        free(object);
-    }
+    HASH_FREE(spaces->objects, object);
 }
 
 void address_spaces_map(struct address_spaces *spaces, uint32_t pid, struct region new)

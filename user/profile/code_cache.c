@@ -1,5 +1,6 @@
 #include "profile/code_cache.h"
 
+#include "base/hash.h"
 #include "journal/history_code.h"
 
 /* The code of one range; or with a start of 0, a note that a process's code has been fetched. */
@@ -14,12 +15,7 @@ struct cached_code {
 
 void code_cache_free(struct code_cache *cache)
 {
-    struct cached_code *code, *next;
-
-    HASH_ITER (hh, cache->pieces, code, next) {
-        HASH_DEL(cache->pieces, code);
-        free(code);
-    }
+    HASH_FREE(cache->pieces, code);
     code_store_free(&cache->store);
 }
 

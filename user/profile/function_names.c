@@ -1,7 +1,6 @@
 #include "profile/function_names.h"
 
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "base/text.h"
 #include "binary/demangle.h"
 #include "runtimes/runtime.h"
@@ -15,13 +14,7 @@ struct function_name {
 
 void function_names_free(struct function_names *names)
 {
-    struct function_name *name, *next;
-
-    HASH_ITER (hh, names->by_source, name, next) {
-        HASH_DEL(names->by_source, name);
-        symbol_unref(name->symbol);
-        free(name);
-    }
+    HASH_FREE(names->by_source, name, symbol_unref(name->symbol));
 }
 
 static const char *find_or_add(struct function_names *names, const char *source,

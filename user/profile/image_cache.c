@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/hash.h"
 #include "formats/image.h"
 
 struct cached_image {
@@ -12,13 +13,7 @@ struct cached_image {
 
 void image_cache_free(struct image_cache *cache)
 {
-    struct cached_image *image, *next;
-
-    HASH_ITER (hh, cache->images, image, next) {
-        HASH_DEL(cache->images, image);
-        table_free(&image->table);
-        free(image);
-    }
+    HASH_FREE(cache->images, image, table_free(&image->table));
 }
 
 const struct table *image_cache_find(struct image_cache *cache, const struct mapped_object *object)

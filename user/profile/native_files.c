@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "formats/image.h"
@@ -27,10 +28,7 @@ struct native_file {
 
 void native_files_free(struct native_files *natives)
 {
-    struct native_file *native, *next;
-
-    HASH_ITER (hh, natives->files, native, next) {
-        HASH_DEL(natives->files, native);
+    HASH_FREE(natives->files, native, {
         VECTOR_FOREACH (build, &native->builds)
             build_free(*build);
         free(native->builds.items);
@@ -43,8 +41,7 @@ void native_files_free(struct native_files *natives)
             free(native->codes[i].bytes);
         free(native->codes);
         free(native->functions.items);
-        free(native);
-    }
+    });
 }
 
 size_t native_files_count(const struct native_files *natives)

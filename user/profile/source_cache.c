@@ -1,7 +1,6 @@
 #include "profile/source_cache.h"
 
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "runtimes/sources.h"
 
 struct cached_sources {
@@ -12,14 +11,10 @@ struct cached_sources {
 
 void source_cache_free(struct source_cache *cache)
 {
-    struct cached_sources *cached, *next;
-
-    HASH_ITER (hh, cache->tables, cached, next) {
-        HASH_DEL(cache->tables, cached);
+    HASH_FREE(cache->tables, cached, {
         symbol_unref(cached->symbol);
         source_table_free(&cached->table);
-        free(cached);
-    }
+    });
 }
 
 const struct source_table *source_cache_find(struct source_cache *cache, const struct range *code)

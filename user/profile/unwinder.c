@@ -1,5 +1,6 @@
 #include "profile/unwinder.h"
 
+#include "base/hash.h"
 #include "runtimes/runtime.h"
 #include "symbols/symbol_detail.h"
 
@@ -59,14 +60,10 @@ static struct machine_code code_at(const struct unwinding *unwinding, uint64_t a
 
 void unwinder_free(struct unwinder *unwinder)
 {
-    struct own_cfi *own, *next;
-
-    HASH_ITER (hh, unwinder->own_cfis, own, next) {
-        HASH_DEL(unwinder->own_cfis, own);
+    HASH_FREE(unwinder->own_cfis, own, {
         symbol_unref(own->symbol);
         cfi_free(own->cfi);
-        free(own);
-    }
+    });
     unwinding_free(&unwinder->unwinding);
     code_cache_free(&unwinder->code);
 }

@@ -1,7 +1,6 @@
 #include "runtimes/unwinding.h"
 
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "symbols/symbol_detail.h"
 
 #define WORD sizeof(uint64_t)
@@ -16,12 +15,7 @@ struct cached_rule {
 
 static void forget_rules(struct unwinding *unwinding)
 {
-    struct cached_rule *cached, *next;
-
-    HASH_ITER (hh, unwinding->rules, cached, next) {
-        HASH_DEL(unwinding->rules, cached);
-        free(cached);
-    }
+    HASH_FREE(unwinding->rules, cached);
 }
 
 void unwinding_free(struct unwinding *unwinding)

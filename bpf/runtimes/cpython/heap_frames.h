@@ -10,13 +10,6 @@
 #define CPYTHON_OWNED_BY_ENTRY 3
 #define CPYTHON_REFERENCE_TAGS 3ULL
 
-static __always_inline __u64 cpython_word(__u64 address)
-{
-    __u64 value;
-
-    return PEEK(NULL, address, value) ? 0 : value;
-}
-
 static __always_inline bool cpython_take_frame(struct walk_context *context)
 {
     struct sample_walk *walk = context->walk;
@@ -30,14 +23,15 @@ static __always_inline bool cpython_take_frame(struct walk_context *context)
     *added = (struct heap_frame){.runtime = HEAP_CPYTHON};
     if (PEEK(NULL, frame + guide->Frame.owner, owner))
         return false;
-    walk->frame = cpython_word(frame + guide->Frame.previous);
+    walk->frame = PEEK_OR_ZERO(__u64, frame + guide->Frame.previous);
     if (owner >= CPYTHON_OWNED_BY_ENTRY) {
         added->slot = frame;
         return true;
     }
 
-    __u64 code = cpython_word(frame + guide->Frame.executable) & ~CPYTHON_REFERENCE_TAGS;
-    __u64 offset = cpython_word(frame + guide->Frame.instr_ptr) - code - guide->Code.code_adaptive;
+    __u64 code = PEEK_OR_ZERO(__u64, frame + guide->Frame.executable) & ~CPYTHON_REFERENCE_TAGS;
+    __u64 offset =
+        PEEK_OR_ZERO(__u64, frame + guide->Frame.instr_ptr) - code - guide->Code.code_adaptive;
 
     added->function = code ?: frame;
     added->identity = cpython_identity(NULL, guide, code);
@@ -54,15 +48,15 @@ static long cpython_step(__u32 turn, struct walk_context *context)
     if (walk->frame)
         return !cpython_take_frame(context);
     if (walk->thread) {
-        if (cpython_word(walk->thread + guide->Thread.thread_id) == walk->thread_pointer)
-            walk->frame = cpython_word(walk->thread + guide->Thread.current_frame);
-        walk->thread = cpython_word(walk->thread + guide->Thread.next);
+        if (PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.thread_id) == walk->thread_pointer)
+            walk->frame = PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.current_frame);
+        walk->thread = PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.next);
         return 0;
     }
     if (!walk->interpreter)
         return 1;
-    walk->thread = cpython_word(walk->interpreter + guide->Interpreter.threads_head);
-    walk->interpreter = cpython_word(walk->interpreter + guide->Interpreter.next);
+    walk->thread = PEEK_OR_ZERO(__u64, walk->interpreter + guide->Interpreter.threads_head);
+    walk->interpreter = PEEK_OR_ZERO(__u64, walk->interpreter + guide->Interpreter.next);
     return 0;
 }
 
@@ -73,6 +67,6 @@ static __always_inline void cpython_find_heap_frames(struct walk_context *contex
     if (!walk->guide.cpython.interpreters_head)
         return;
     walk->frame = walk->thread = 0;
-    walk->interpreter = cpython_word(walk->guide.cpython.interpreters_head);
+    walk->interpreter = PEEK_OR_ZERO(__u64, walk->guide.cpython.interpreters_head);
     bpf_loop(CPYTHON_STEPS_MAX, cpython_step, context, 0);
 }

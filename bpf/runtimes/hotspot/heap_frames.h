@@ -13,16 +13,10 @@
 /* By thread id, for samples in native code, which may have the thread's register for other uses. */
 DEFINE_MAP(java_threads, BPF_MAP_TYPE_LRU_HASH, __u32, __u64, HOTSPOT_CARRIERS_MAX);
 
-#define HOTSPOT_READ(type, address)               \
-    ({                                            \
-        type value_;                              \
-        PEEK(NULL, address, value_) ? 0 : value_; \
-    })
-
 /* `offset` is the variable that holds the field's offset. */
 static __always_inline __u64 hotspot_field(__u64 object, __u64 offset)
 {
-    return object + HOTSPOT_READ(__u32, offset);
+    return object + PEEK_OR_ZERO(__u32, offset);
 }
 
 /* False if it cannot be read, which is not the same as null. */
@@ -31,12 +25,12 @@ static __always_inline bool hotspot_reference(const struct hotspot_guide *guide,
 {
     __u32 narrow;
 
-    if (!HOTSPOT_READ(__u8, guide->UseCompressedOops))
+    if (!PEEK_OR_ZERO(__u8, guide->UseCompressedOops))
         return !PEEK(NULL, field, *ret);
     if (PEEK(NULL, field, narrow))
         return false;
-    *ret = (__u64)narrow << HOTSPOT_READ(__u32, guide->oops_shift) % 64;
-    *ret += narrow ? HOTSPOT_READ(__u64, guide->oops_base) : 0;
+    *ret = (__u64)narrow << PEEK_OR_ZERO(__u32, guide->oops_shift) % 64;
+    *ret += narrow ? PEEK_OR_ZERO(__u64, guide->oops_base) : 0;
     return true;
 }
 
@@ -72,8 +66,8 @@ static long hotspot_step(__u32 turn, struct walk_context *context)
     }
 
     __u64 start = hotspot_field(chunk, guide->offset_of_stack);
-    __u64 sp = HOTSPOT_READ(__u32, hotspot_field(chunk, guide->StackChunk_sp_offset));
-    __u64 bottom = HOTSPOT_READ(__u32, hotspot_field(chunk, guide->StackChunk_bottom_offset));
+    __u64 sp = PEEK_OR_ZERO(__u32, hotspot_field(chunk, guide->StackChunk_sp_offset));
+    __u64 bottom = PEEK_OR_ZERO(__u32, hotspot_field(chunk, guide->StackChunk_bottom_offset));
 
     if (!sp || sp > bottom ||
         !hotspot_reference(guide, hotspot_field(chunk, guide->StackChunk_parent_offset),
@@ -91,15 +85,15 @@ static long hotspot_step(__u32 turn, struct walk_context *context)
 static __always_inline __u64 hotspot_entry_of(const struct sample_walk *walk, __u64 thread,
                                               __u32 offset)
 {
-    __u64 entry = HOTSPOT_READ(__u64, thread + offset);
+    __u64 entry = PEEK_OR_ZERO(__u64, thread + offset);
 
     return entry > register_sp(&walk->registers) && entry < walk->end ? entry : 0;
 }
 
 static __always_inline __u64 hotspot_find_entry(const struct sample_walk *walk)
 {
-    __u64 barrier = HOTSPOT_READ(__u64, walk->guide.hotspot.cont_returnBarrier);
-    __u32 offset = hotspot_entry_offset(HOTSPOT_READ(__u64, barrier));
+    __u64 barrier = PEEK_OR_ZERO(__u64, walk->guide.hotspot.cont_returnBarrier);
+    __u32 offset = hotspot_entry_offset(PEEK_OR_ZERO(__u64, barrier));
     __u32 tid = bpf_get_current_pid_tgid();
     __u64 thread = register_java_thread(&walk->registers);
 
@@ -124,10 +118,10 @@ static __always_inline void hotspot_find_heap_frames(struct walk_context *contex
     __u64 entry = guide->cont_returnBarrier ? hotspot_find_entry(walk) : 0;
 
     /* These two collectors move objects while threads run, and leave stale pointers to them. */
-    if (!entry || HOTSPOT_READ(__u8, guide->UseZGC) || HOTSPOT_READ(__u8, guide->UseShenandoahGC))
+    if (!entry || PEEK_OR_ZERO(__u8, guide->UseZGC) || PEEK_OR_ZERO(__u8, guide->UseShenandoahGC))
         return;
 
-    __u64 continuation = HOTSPOT_READ(__u64, entry + HOTSPOT_ENTRY_CONTINUATION);
+    __u64 continuation = PEEK_OR_ZERO(__u64, entry + HOTSPOT_ENTRY_CONTINUATION);
 
     if (!hotspot_reference(guide, hotspot_field(continuation, guide->Continuation_tail_offset),
                            &walk->frame) ||
@@ -135,7 +129,7 @@ static __always_inline void hotspot_find_heap_frames(struct walk_context *contex
         return;
     walk->stack.kind = COPY_FROZEN;
     hotspot_send_word(context, entry);
-    hotspot_send_word(context, HOTSPOT_READ(__u64, guide->return_pc));
+    hotspot_send_word(context, PEEK_OR_ZERO(__u64, guide->return_pc));
     walk->at = walk->end = 0;
     bpf_loop(HOTSPOT_STEPS_MAX, hotspot_step, context, 0);
 }

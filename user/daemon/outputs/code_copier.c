@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "base/hash.h"
 #include "base/io.h"
 #include "journal/code_store.h"
 
@@ -98,12 +99,7 @@ static bool has_changed(struct process_copier *work, const struct wanted *wanted
 
 static void forget_blocks(struct process_copier *work)
 {
-    struct copied_block *block, *next;
-
-    HASH_ITER (hh, work->blocks, block, next) {
-        HASH_DEL(work->blocks, block);
-        free(block);
-    }
+    HASH_FREE(work->blocks, block);
 }
 
 static void run_copy(struct job *job)

@@ -1,5 +1,6 @@
 #include "profile/views/perf_data_view.h"
 
+#include "base/hash.h"
 #include "formats/jitdump.h"
 #include "formats/perf_maker.h"
 
@@ -302,14 +303,10 @@ void perf_data_view_init(struct perf_data_view *view, struct sample_stream *stre
 
 void perf_data_view_free(struct perf_data_view *view)
 {
-    struct overlay *overlay, *next;
-
-    HASH_ITER (hh, view->overlays, overlay, next) {
-        HASH_DEL(view->overlays, overlay);
+    HASH_FREE(view->overlays, overlay, {
         table_free(&overlay->laid);
         table_free(&overlay->seen_files);
-        free(overlay);
-    }
+    });
     symbol_unref(view->unnamed);
     symbol_unref(view->cut_mark.symbol);
     free(view->chain.items);

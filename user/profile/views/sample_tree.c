@@ -1,6 +1,7 @@
 #include "profile/views/sample_tree.h"
 
 #include "base/buffer.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 /* Each parent has a hash table, and most have one child. */
@@ -12,14 +13,10 @@
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than one record is long */
 void node_free(struct node *node)
 {
-    struct node *child, *next;
-
-    HASH_ITER (hh, node->children, child, next) {
-        HASH_DEL(node->children, child);
+    HASH_FREE(node->children, child, {
         node_free(child);
         free(child->title);
-        free(child);
-    }
+    });
 }
 
 struct node *node_child(struct node *parent, const char *name, const char *runtime,
