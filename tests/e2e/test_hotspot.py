@@ -69,6 +69,12 @@ def own_judge(version, pid):
     text = jcmd(version, pid, "Compiler.CodeHeap_Analytics", "all")
     stubs = re.findall(r"^(0x\w+) \(\+\w+\) (0x\w+)\( *\d+K\) {23}(.*)$", text, re.MULTILINE)
     entries = [(int(start, 16), int(size, 16), name) for start, size, name in stubs]
+    # Only the largest stubs have a size. Any other is no larger, and ends before the next blob.
+    largest_other = min(size for _, size, _ in entries)
+    blobs = re.findall(r"^(0x\w+) \(\+\w+\) (?: {35}\w[\w ]*?  +(\S.*))?", text, re.MULTILINE)
+    starts = sorted({int(start, 16) for start, _ in blobs} | {1 << 64})
+    for start, name in ((int(start, 16), name) for start, name in blobs if name):
+        entries.append((start, min(largest_other, starts[starts.index(start) + 1] - start), name))
     for _, name, descriptor, start, end in code_list(version, pid):
         entries.append((int(start, 16), int(end, 16) - int(start, 16), spelled(name, descriptor)))
     return perf.names_by_address(entries)
