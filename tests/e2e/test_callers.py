@@ -152,13 +152,21 @@ def test_node_has_its_known_stack_at_each_instruction(version, flags, daemon, sc
     sweep(child, node_main(1000000), scratch, NODE_CALLS, "main", {NODE_CALLS["compare"]: 200})
 
 
+@pytest.mark.parametrize("version", [20, 26])
+def test_sparkplug_has_its_known_stack_after_any_number_of_calls(version, daemon, scratch):
+    child = start_node(version, "--always-sparkplug", "--no-opt", "--no-maglev")
+    child.do(node_main(100, "row"))
+    calls = {"main": "row", "row": "idle", "idle": ""}
+    sweep(child, node_main(1000000, "row"), scratch, calls, "main", {"row": 100})
+
+
 def start_node(version, *flags):
     no_inlining = ("--no-turbo-inlining", "--no-maglev-inlining")
     return node.Node(version, *no_inlining, *node.IN_FOREGROUND, *flags)
 
 
-def node_main(milliseconds):
-    return f"require('./callers.js')({milliseconds})"
+def node_main(milliseconds, action="scan"):
+    return f"require('./callers.js')({milliseconds}, '{action}')"
 
 
 @pytest.mark.parametrize("version", java.VERSIONS)

@@ -40,6 +40,7 @@ struct frame_rule {
     enum frame_exit exit;
     struct origin registers[ARCH_REGISTERS]; /* once the return address is off the stack */
     struct origin target;
+    bool passes_call; /* for PATH_FROM_ENTRY, whether there is a call on the way */
     /* At the exit, the words around the frame pointer, which the path may have stored itself. */
     struct origin frame_words[FRAME_WORDS_BELOW + FRAME_WORDS_ABOVE];
 };

@@ -90,11 +90,11 @@ static const struct runtime *runtime_of(const struct unwinder *unwinder, const s
     return name ? runtime_find(name) : NULL;
 }
 
-static bool keeps_frame_pointer(const struct runtime *runtime, const struct range *range,
-                                bool interrupted)
+static bool keeps_frame_pointer(const struct runtime *runtime, struct unwinding *unwinding,
+                                const struct range *range)
 {
     return runtime && runtime->keeps_frame_pointer &&
-           runtime->keeps_frame_pointer(range, interrupted);
+           runtime->keeps_frame_pointer(unwinding, range);
 }
 
 /* As cfi_step(). `ret_interpreter` is the runtime, if any, that was shown the frame. */
@@ -173,8 +173,7 @@ static int step(struct unwinder *unwinder, const struct range *range,
     } else if (!range && runtime && runtime->unwind) {
         return -EFAULT; /* its frame pointer may hold anything */
     }
-    return unwinding_step_plainly(unwinding,
-                                  keeps_frame_pointer(runtime, range, unwinding->frame.interrupted))
+    return unwinding_step_plainly(unwinding, keeps_frame_pointer(runtime, unwinding, range))
                ? 1
                : -EFAULT;
 }
@@ -300,7 +299,7 @@ bool unwinder_check_chain(struct unwinder *unwinder, const struct raw_sample *ra
             (!range && (i > 0 || !find(unwinding, next - 1))))
             continue;
         if (!replaced &&
-            (keeps_frame_pointer(runtime, range, i == 0) || !lacks_frame_pointer(unwinding)))
+            (keeps_frame_pointer(runtime, unwinding, range) || !lacks_frame_pointer(unwinding)))
             continue;
         *ret_changed = true;
         if (!is_code(unwinding, next - 1))

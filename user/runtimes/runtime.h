@@ -117,10 +117,11 @@ struct runtime {
     /* Steps from a frame in `range` to its caller, where unwinding_step_plainly() will not do. */
     bool (*unwind)(struct unwinding *unwinding, const struct range *range);
     /*
-     * Whether a frame is known to have set up the frame pointer, whatever its instructions. `range`
-     * is NULL for code that has no name. Only with this function are perf's own chains repaired.
+     * Whether the frame is known to have set up the frame pointer, whatever its instructions.
+     * `range` is NULL for code that has no name. Only with this function are perf's own chains
+     * repaired.
      */
-    bool (*keeps_frame_pointer)(const struct range *range, bool interrupted);
+    bool (*keeps_frame_pointer)(struct unwinding *unwinding, const struct range *range);
     /* Whether `code` has taken over the frame of `caller` by on-stack replacement. */
     bool (*replaces)(const struct symbol *code, const struct symbol *caller);
     /* Whether a call of this stub is rewritten at its first run, so that a copy says nothing of it.

@@ -13,9 +13,18 @@ function scan() {
   return sum;
 }
 
-function main(milliseconds) {
+function idle() {}
+
+// Each callee pops its receiver. Whoever counts only the pushes is one word further off each time.
+function row() {
+  idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle();
+  idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle(); idle();
+}
+
+function main(milliseconds, name = 'scan') {
+  const action = {row, scan}[name];
   for (const end = Date.now() + milliseconds; Date.now() < end;)
-    for (let i = 0; i < 1000; i++) scan();
+    for (let i = 0; i < 1000; i++) action();
 }
 
 module.exports = main;

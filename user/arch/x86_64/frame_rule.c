@@ -22,6 +22,7 @@ struct state {
     struct origin registers[REGISTER_PC];
     uint8_t unknowns; /* bases that have been made up, for an aligned or computed stack pointer */
     uint8_t store_count;
+    bool has_called;
     struct store stores[STORES_MAX];
 };
 
@@ -130,6 +131,7 @@ static void write_operand(struct state *state, const ZydisDecodedOperand *operan
 /* A callee is taken to return, with the stack as it was. */
 static void call(struct state *state)
 {
+    state->has_called = true;
     for (int number = 0; number < REGISTER_PC; number++)
         if (number != REGISTER_SP && !(ARCH_CALLEE_SAVED >> number & 1))
             state->registers[number] = lost;
@@ -246,7 +248,7 @@ static bool invert(const struct state *state, struct frame_rule *ret)
 
     if (anchor->base != REGISTER_SP || anchor->loads)
         return false;
-    *ret = (struct frame_rule){EXIT_RETURN, .target = lost};
+    *ret = (struct frame_rule){EXIT_RETURN, .target = lost, .passes_call = state->has_called};
     for (size_t i = 0; i < ARRAY_SIZE(ret->frame_words); i++)
         ret->frame_words[i] = lost;
     for (int number = 0; number < REGISTER_PC; number++) {
@@ -308,7 +310,7 @@ bool arch_find_frame_rule(const struct machine_code *code, uint64_t entry, uint6
 
     decoder_init(&search->decoder, code);
     memset(search->seen, 0, sizeof(search->seen));
-    search->branch_count = state->store_count = state->unknowns = 0;
+    search->branch_count = state->store_count = state->unknowns = state->has_called = 0;
     state->address = path == PATH_FROM_ENTRY ? entry : address;
     for (int number = 0; number < REGISTER_PC; number++)
         state->registers[number] = (struct origin){number};

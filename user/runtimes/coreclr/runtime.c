@@ -5,9 +5,10 @@
 #include "runtimes/coreclr/title.h"
 
 /* The JIT leaves it out of small optimized methods. */
-static bool keeps_frame_pointer(const struct range *range, bool interrupted)
+static bool keeps_frame_pointer(struct unwinding *unwinding, const struct range *range)
 {
-    return !interrupted && range && text_after(range->symbol->class->tier, "tier0");
+    return !unwinding->frame.interrupted && range &&
+           text_after(range->symbol->class->tier, "tier0");
 }
 
 /* Such code is never called. It goes on in the frame of the method's first version. */

@@ -65,4 +65,4 @@ int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
 void hotspot_symbolize(struct expansion *expansion);
 /* These are in the file that is named for the architecture. */
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range);
-bool hotspot_keeps_frame_pointer(const struct range *range, bool interrupted);
+bool hotspot_keeps_frame_pointer(struct unwinding *unwinding, const struct range *range);

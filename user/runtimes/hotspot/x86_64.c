@@ -392,7 +392,8 @@ bool hotspot_unwind(struct unwinding *unwinding, const struct range *range)
     return !is_in_thaw(unwinding, registers[REGISTER_PC]) || skip_to_carrier(unwinding);
 }
 
-bool hotspot_keeps_frame_pointer(const struct range *range, bool interrupted)
+bool hotspot_keeps_frame_pointer(struct unwinding *unwinding, const struct range *range)
 {
-    return is_interpreter(range) || (!interrupted && is_stub(range, "StubRoutines"));
+    return is_interpreter(range) ||
+           (!unwinding->frame.interrupted && is_stub(range, "StubRoutines"));
 }

@@ -1,13 +1,24 @@
 /* V8, as Node.js builds it: JavaScript, regexps and stubs on a moving heap, and WebAssembly. */
 #include "runtimes/v8/v8.h"
 
+#include "base/text.h"
 #include "runtimes/v8/positions.h"
 #include "runtimes/v8/v8.skel.h"
 
-/* Builtins, and optimized code up to its first call, may run without a frame. */
-static bool keeps_frame_pointer(const struct range *range, bool interrupted)
+/*
+ * Builtins, and optimized code up to its first call, may run without a frame. Sparkplug's
+ * instructions do not show its frame: its first call builds that, and a builtin takes it down.
+ */
+static bool keeps_frame_pointer(struct unwinding *unwinding, const struct range *range)
 {
-    return !interrupted;
+    if (!unwinding->frame.interrupted)
+        return true;
+    if (!range || !text_equal(range->symbol->class->tier, "sparkplug"))
+        return false;
+
+    const struct frame_rule *from_entry = unwinding_rule(unwinding, PATH_FROM_ENTRY);
+
+    return !from_entry || from_entry->passes_call;
 }
 
 const struct runtime v8_runtime = {
