@@ -43,7 +43,7 @@ say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
-.PHONY: test-heap-frames test-sampling
+.PHONY: test-heap-frames test-more-jits test-sampling
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -147,6 +147,12 @@ test-heap-frames:
 	$(Q)$(PYTEST) $(PROGRESS)=1 tests/sampler/test_heap_frames.py
 test-sampling:
 	$(Q)$(PYTEST) $(PROGRESS)=2 tests/sampler --ignore=tests/sampler/test_heap_frames.py
+
+# The runtimes for which `make test` has no time.
+test-more-jits:
+	$(Q)scripts/install-packages build test more-jits
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(MAKE) test-e2e TESTS='tests/more_jits $(TESTS)'
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
 # Left out are a test that preloads a library into the daemon, and one that measures its memory.

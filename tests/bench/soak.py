@@ -36,6 +36,8 @@ CHURN = {
     "cpython": "ratio(5, 1000, churn=True), KEPT.clear()",
     "itt": "flood 0 20000 5000 f",
     "wasmtime": "compile heavy light",
+    "orc": "define(20)",
+    "orc-postgres": "SELECT sum(relpages * 2) FROM pg_class WHERE relnatts > 1",
 }
 
 
@@ -111,9 +113,11 @@ def soak(scratch):
     port = free_port()
     limits = ("--journal-size=16M", "--code-size=16M", "--keep-count=50")
     daemon, readings = Daemon(*limits, "--metrics", port), []
-    lasting = {runtime: zoo.start(runtime)[0] for runtime in zoo.RUNTIMES}
+    lasting = {runtime: zoo.start(runtime)[0] for runtime in zoo.ALL_RUNTIMES}
     start = time.monotonic()
-    for brief, name in zip(itertools.cycle(zoo.RUNTIMES), itertools.cycle([*PROGRAMS, "javac"])):
+    for brief, name in zip(
+        itertools.cycle(zoo.ALL_RUNTIMES), itertools.cycle([*PROGRAMS, "javac"])
+    ):
         for runtime, lines in CHURN.items():
             for line in lines.split("\n"):
                 lasting[runtime].ask(line)

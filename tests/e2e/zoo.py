@@ -9,8 +9,10 @@ import cpython
 import debian
 import dotnet
 import java
+import julia
 import mono
 import node
+import postgres
 from rig import PRIVATE, WORKLOADS, Child, Minijit, cached, run
 
 
@@ -43,9 +45,9 @@ def onednn(build="conda-forge", **settings):
     return child
 
 
-def lli(kind="orc"):
+def lli(kind="orc", *options):
     program = conda.environment("llvm-tools-20", "llvm-tools=20") / "bin/lli"
-    child = Child(program, f"--jit-kind={kind}", WORKLOADS / "ratio.ll")
+    child = Child(program, f"--jit-kind={kind}", *options, WORKLOADS / "ratio.ll")
     assert child.read() == "ok"
     return child
 
@@ -79,11 +81,17 @@ RUNTIMES = {
     "gdb": (lli, None, r"libLLVM\.so\S*"),
     "gdb-erlang": (erlang, None, r"beam\.smp"),
 }
+# Those that `make test` leaves to `make test-more-jits`.
+MORE_RUNTIMES = {
+    "orc": (julia.Julia, "library(1)", r"libLLVM\S*"),
+    "orc-postgres": (postgres.Standalone, postgres.OPEN_CURSOR, r"libLLVM\S*"),
+}
+ALL_RUNTIMES = RUNTIMES | MORE_RUNTIMES
 
 
 def start(runtime):
     """The process, and the file that holds its runtime."""
-    begin, line, file = RUNTIMES[runtime]
+    begin, line, file = ALL_RUNTIMES[runtime]
     child = begin()
     if line:
         child.ask(line)

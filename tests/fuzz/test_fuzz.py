@@ -219,9 +219,11 @@ def start_with_lines(runtime):
     return csharp_lines.start_dotnet(10), dotnet.find(10, "shared/*/*/libcoreclr.so")
 
 
-@pytest.mark.parametrize("runtime", [*zoo.RUNTIMES, "coreclr-lines", "mono-lines"])
+@pytest.mark.parametrize(
+    "runtime", [*(zoo.ALL_RUNTIMES if SECONDS else zoo.RUNTIMES), "coreclr-lines", "mono-lines"]
+)
 def test_decoder(runtime, seeds):
-    child, file = (zoo.start if runtime in zoo.RUNTIMES else start_with_lines)(runtime)
+    child, file = (zoo.start if runtime in zoo.ALL_RUNTIMES else start_with_lines)(runtime)
     child.process.send_signal(signal.SIGSTOP)
     start = re.search(rf"^(\w+)-.* {file}$", Path(f"/proc/{child.pid}/maps").read_text(), re.M)[1]
     for kind in range(5):

@@ -1,6 +1,7 @@
 #include "runtimes/object.h"
 
 #include "arch/arch.h"
+#include "symbols/symbol_detail.h"
 
 #define PART_SIZE_MAX (128 * MIB)
 
@@ -101,6 +102,31 @@ int object_list_functions(struct object *object, bool in_place, struct object_fu
                                                              ret->names.data + symbol->st_name});
     }
     return r;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    return COMPARE(((const struct object_function *)a)->start,
+                   ((const struct object_function *)b)->start);
+}
+
+void object_functions_sort(struct object_functions *functions)
+{
+    VECTOR_SORT(&functions->list, compare_starts);
+}
+
+void object_function_load(const struct object_function *function, const struct code_class *class,
+                          struct sink *sink)
+{
+    AUTO_BUFFER struct buffer details = {};
+
+    symbol_detail_add(&details, DETAIL_CALL_FRAME, function->call_frame.data,
+                      function->call_frame.size);
+    /* Many symbols can share one endless name, so no more is looked at than can be kept. */
+    sink_load(sink, function->start, function->size,
+              &(struct symbol_parts){class, function->name,
+                                     .name_length = strnlen(function->name, 4UL * SYMBOL_TEXT_MAX),
+                                     .details = details.data, details.size});
 }
 
 void object_functions_free(struct object_functions *functions)

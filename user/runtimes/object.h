@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "bpf/runtimes/object_copy.h"
+#include "runtimes/sink.h"
 #include "target/target.h"
 
 struct object {
@@ -34,6 +35,10 @@ bool object_held(const struct object *object);
 
 /* With `in_place`, the code runs where it lies in the object; otherwise its sections say where. */
 int object_list_functions(struct object *object, bool in_place, struct object_functions *ret);
+void object_functions_sort(struct object_functions *functions); /* by address */
 void object_functions_free(struct object_functions *functions);
+/* With its call frame information, if it has any. */
+void object_function_load(const struct object_function *function, const struct code_class *class,
+                          struct sink *sink);
 /* Where a symbol of the table is; 0 if it lies in no code that has been given an address. */
 uint64_t object_symbol_address(const struct object_functions *functions, size_t index);

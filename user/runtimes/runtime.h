@@ -102,6 +102,11 @@ struct runtime {
     /* Optional: reads from the running target's memory which code it has now (a rundown). */
     int (*rundown)(struct instance *instance, struct sink *sink);
     /*
+     * Its addresses soon pass from one function to the next. So what a rundown finds is not taken
+     * to have been there before the probes were.
+     */
+    bool reuses_addresses;
+    /*
      * Optional: lists what is captured only while someone profiles, such as interpreted methods.
      */
     int (*rundown_detail)(struct instance *instance, struct sink *sink);

@@ -87,6 +87,31 @@ static struct record withdrawal(uint64_t time, uint64_t start, uint64_t size)
     return (struct record){time, start, size, .op = RECORD_WITHDRAW};
 }
 
+static bool is_same_code(const struct range *old, const struct record *found)
+{
+    return old && old->start == found->start && old->size == found->size &&
+           !(old->flags & RECORD_FREED) && symbol_same_name(old->symbol, found->symbol);
+}
+
+/* It came at some unknown time, so the journal must not infer that it was there before. */
+static struct record arrival_limit(const struct loaded_runtime *runtime, const struct record *found)
+{
+    return withdrawal(MIN(found->time, runtime->probed_since ?: NEVER) - 1, found->start,
+                      found->size);
+}
+
+static void limit_new_code(const struct loaded_runtime *runtime, struct process *process,
+                           const record_list *found)
+{
+    VECTOR_FOREACH (record, found) {
+        struct record limit = arrival_limit(runtime, record);
+
+        if (record->op == RECORD_LOAD &&
+            !is_same_code(table_find(&process->table, record->start), record))
+            process_apply(process, &limit);
+    }
+}
+
 static void withdraw_unconfirmed(const struct rundown *rundown, struct process *process,
                                  const record_list *found)
 {
@@ -101,13 +126,10 @@ static void withdraw_unconfirmed(const struct rundown *rundown, struct process *
 
         if (record->op != RECORD_LOAD)
             continue;
-        if (overlaps && old->start == record->start && old->size == record->size &&
-            !(old->flags & RECORD_FREED) && symbol_same_name(old->symbol, record->symbol))
+        if (is_same_code(old, record))
             VECTOR_PUSH(&confirmed, old->start);
-        /* It came at some unknown time, so the journal must not infer that it was there before. */
         else if (overlaps || runtime->was_polled)
-            VECTOR_PUSH(&fresh, withdrawal(MIN(record->time, runtime->probed_since ?: NEVER) - 1,
-                                           record->start, record->size));
+            VECTOR_PUSH(&fresh, arrival_limit(runtime, record));
     }
     VECTOR_SORT(&confirmed, compare_addresses);
     TABLE_FOREACH (range, &process->table)
@@ -197,6 +219,8 @@ void rundown_conclude(struct rundown *rundown, struct process *process, const re
     if (rundown->confirms && r != -ESRCH &&
         (r == 0 || r == -EAGAIN || r == -ETIMEDOUT || runtime->rundown_failures >= QUICK_TRIES))
         confirm(rundown, process, found);
+    if (runtime->probed->build->runtime->reuses_addresses)
+        limit_new_code(runtime, process, found);
 
     uint64_t now = clock_now();
 

@@ -3,11 +3,10 @@
 
 #include "base/text.h"
 #include "binary/demangle.h"
+#include "runtimes/call_frames.h"
 #include "runtimes/runtime.h"
-#include "symbols/symbol_detail.h"
 
 #include "bpf/runtimes/gdb/interface.h"
-#include "runtimes/gdb/call_frames.h"
 #include "runtimes/gdb/erlang.h"
 #include "runtimes/gdb/gdb.skel.h"
 
@@ -47,12 +46,6 @@ static int inspect(struct elf_file *file, struct build *build)
                    "perf ignores maps for Erlang's code, which lies in a memfd: use "
                    "`jitsym record`, or `jitsym inject` after `perf record`");
     return build_probe_entry(build, file, &hook, 0);
-}
-
-static int compare_starts(const void *a, const void *b)
-{
-    return COMPARE(((const struct object_function *)a)->start,
-                   ((const struct object_function *)b)->start);
 }
 
 /* With a sink, it also unloads the entry's code. */
@@ -105,20 +98,9 @@ static int list(const struct instance *instance, struct object *object,
 static void load(struct instance *instance, uint64_t entry, struct object *object,
                  struct object_functions *functions, struct sink *sink)
 {
-    VECTOR_SORT(&functions->list, compare_starts);
     object_read_call_frames(object, functions);
-    VECTOR_FOREACH (function, &functions->list) {
-        AUTO_BUFFER struct buffer details = {};
-
-        symbol_detail_add(&details, DETAIL_CALL_FRAME, function->call_frame.data,
-                          function->call_frame.size);
-        /* Many symbols can share one endless name, so no more is looked at than can be kept. */
-        sink_load(
-            sink, function->start, function->size,
-            &(struct symbol_parts){&function_class, function->name,
-                                   .name_length = strnlen(function->name, 4UL * SYMBOL_TEXT_MAX),
-                                   .details = details.data, details.size});
-    }
+    VECTOR_FOREACH (function, &functions->list)
+        object_function_load(function, &function_class, sink);
     remember(instance, entry, functions);
 }
 

@@ -1,4 +1,4 @@
-#include "runtimes/gdb/call_frames.h"
+#include "runtimes/call_frames.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -14,6 +14,7 @@ struct frame_section {
     struct object_functions *functions;
     struct buffer bytes, relocations;
     uint64_t address;
+    bool adds_functions; /* there is no symbol table, so each entry stands for one */
 };
 
 static int read_entry(const struct frame_section *section, Dwarf_Off offset, Dwarf_Off *ret_next,
@@ -133,13 +134,19 @@ static void take_fde(const struct frame_section *section, const Dwarf_FDE *fde)
 
     int encoding = find_encoding(&common.cie);
     uint64_t start = take_start(section, &in, encoding);
-    struct object_function *function =
-        VECTOR_SEARCH(&section->functions->list, &start, compare_start);
+    uint64_t size = take_pointer(&in, encoding);
 
-    take_pointer(&in, encoding);
+    if (encoding < 0 || in.failed)
+        return;
+
+    struct object_function *function =
+        section->adds_functions
+            ? VECTOR_PUSH(&section->functions->list, (struct object_function){start, size})
+            : VECTOR_SEARCH(&section->functions->list, &start, compare_start);
+
     if (common.cie.augmentation[0] == 'z')
         cursor_block(&in);
-    if (encoding >= 0 && !in.failed && function && !function->call_frame.size &&
+    if (!in.failed && function && !function->call_frame.size &&
         common.cie.code_alignment_factor <= ENTRY_ALIGNMENT &&
         common.cie.data_alignment_factor <= ENTRY_ALIGNMENT &&
         common.cie.data_alignment_factor >= -ENTRY_ALIGNMENT)
@@ -176,15 +183,36 @@ static int read_frame_section(struct object *object, struct frame_section *secti
     return read_section(object, &headers[index], &section->bytes);
 }
 
+/* Returns where the entries end. */
+static Dwarf_Off take_entries(const struct frame_section *section)
+{
+    Dwarf_CFI_Entry entry;
+    Dwarf_Off at = 0;
+
+    for (Dwarf_Off next; at < section->bytes.size && read_entry(section, at, &next, &entry) == 0;
+         at = next)
+        if (!dwarf_cfi_cie_p(&entry))
+            take_fde(section, &entry.fde);
+    return MIN(at, section->bytes.size);
+}
+
 void object_read_call_frames(struct object *object, struct object_functions *functions)
 {
     struct frame_section section = {functions};
-    Dwarf_CFI_Entry entry;
 
+    object_functions_sort(functions);
     if (read_frame_section(object, &section) == 0 && object_held(object))
-        for (Dwarf_Off at = 0; read_entry(&section, at, &at, &entry) == 0;)
-            if (!dwarf_cfi_cie_p(&entry))
-                take_fde(&section, &entry.fde);
+        take_entries(&section);
     buffer_free(&section.bytes);
     buffer_free(&section.relocations);
+}
+
+size_t call_frames_list_functions(struct cursor bytes, uint64_t address,
+                                  struct object_functions *ret)
+{
+    size_t size = take_entries(&(struct frame_section){
+        ret, {(char *)bytes.data, bytes.left}, .address = address, .adds_functions = true});
+
+    object_functions_sort(ret);
+    return size;
 }

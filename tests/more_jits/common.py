@@ -1,0 +1,41 @@
+"""What the tests of this folder share."""
+
+import perf
+from rig import Daemon
+
+ORDERS = ("daemon first", "process first")
+CUT, GAP = "[cut stack]", "[missing frames]"
+
+
+def started(order, start, warm):
+    """A daemon and a process that `warm` has made compile: under the probes, or before them."""
+    daemon = Daemon() if order == "daemon first" else None
+    child = start()
+    if daemon:
+        daemon.sync()
+    warm(child)
+    daemon = daemon or Daemon()
+    daemon.sync()
+    return daemon, child
+
+
+def recording(path, *pids):
+    return perf.jitsym_recording("-o", path, *perf.SAMPLING, "-p", ",".join(map(str, pids)))
+
+
+def assert_named(path, judge, least=0.99):
+    share = perf.rightly_named_share(path, judge)
+    print(f"{share:.2%} of {len(perf.jit_leaves(path))} samples in JIT code are named")
+    assert share >= least
+
+
+def whole_share(stacks, root):
+    """The share of samples whose stacks reach the root. Any other has to be marked."""
+    whole = 0
+    for stack, count in stacks.items():
+        if CUT not in stack and GAP not in stack:
+            assert root in stack[:3], stack
+            whole += count
+    print(f"{whole} of {stacks.total()} stacks are whole")
+    assert stacks.total() >= 200
+    return whole / stacks.total()
