@@ -13,6 +13,7 @@ import julia
 import mono
 import node
 import postgres
+import ruby
 from rig import PRIVATE, WORKLOADS, Child, Minijit, cached, run
 
 
@@ -45,9 +46,9 @@ def onednn(build="conda-forge", **settings):
     return child
 
 
-def lli(kind="orc", *options):
+def lli(kind="orc"):
     program = conda.environment("llvm-tools-20", "llvm-tools=20") / "bin/lli"
-    child = Child(program, f"--jit-kind={kind}", *options, WORKLOADS / "ratio.ll")
+    child = Child(program, f"--jit-kind={kind}", WORKLOADS / "ratio.ll")
     assert child.read() == "ok"
     return child
 
@@ -85,6 +86,7 @@ RUNTIMES = {
 MORE_RUNTIMES = {
     "orc": (julia.Julia, "library(1)", r"libLLVM\S*"),
     "orc-postgres": (postgres.Standalone, postgres.OPEN_CURSOR, r"libLLVM\S*"),
+    "yjit": (ruby.Ruby, "library(1)", r"libruby\.so\S*"),
 }
 ALL_RUNTIMES = RUNTIMES | MORE_RUNTIMES
 

@@ -33,9 +33,8 @@ def whole_share(stacks, root):
     """The share of samples whose stacks reach the root. Any other has to be marked."""
     whole = 0
     for stack, count in stacks.items():
-        if CUT not in stack and GAP not in stack:
-            assert root in stack[:3], stack
-            whole += count
+        assert root in stack[:3] or stack[0] == CUT, stack
+        whole += count * (root in stack[:3] and GAP not in stack)
     print(f"{whole} of {stacks.total()} stacks are whole")
     assert stacks.total() >= 200
     return whole / stacks.total()

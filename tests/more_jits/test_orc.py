@@ -4,14 +4,14 @@ import re
 import struct
 from collections import Counter, namedtuple
 
+import conda
 import julia
 import perf
 import pytest
-import zoo
 from common import ORDERS, assert_named, recording, started, whole_share
 from julia import Julia
 from postgres import Server, Session
-from rig import Daemon, as_entries, jitsym, run, symbols
+from rig import Child, Daemon, as_entries, compiled, jitsym, run, symbols
 
 SERVED = "orc,gdb"
 OWN_DUMP = "jit_profiling_support=on"
@@ -98,17 +98,16 @@ def test_open_cursors_have_the_functions_of_the_jitdump_until_they_are_closed(or
     assert live_entries(session.backend) == []
 
 
-def test_a_rundown_of_optimized_queries_leaves_out_what_it_cannot_tell():
+def test_a_rundown_names_the_expressions_of_an_optimized_query():
     server = Server(OWN_DUMP)
     session = Session(server)
-    query = "SELECT sum(c1::numeric / 3), max(c2::text) FROM t WHERE c3::text LIKE '1%'"
-    session.do(f"{OPTIMIZED}; BEGIN; DECLARE c CURSOR FOR {query}; FETCH c")
-    daemon = Daemon()
-    own = own_loads(server.data, session.backend)
+    before = len(own_loads(server.data, session.backend))
+    session.do(f"{OPTIMIZED}; BEGIN; DECLARE c CURSOR FOR {QUERIES[2]}; FETCH c")
+    Daemon()
+    own = own_loads(server.data, session.backend)[before:]
     exported = [load for load in own if load.name.startswith("evalexpr_")]
-    assert 0 < len(exported) < len(own)
+    assert len(exported) >= 4
     assert live_entries(session.backend) == entries(exported)
-    assert daemon.describe(session.backend)["skipped"] >= len(own) - len(exported)
 
 
 def test_new_backends_and_parallel_workers_are_named_from_their_first_query(daemon, scratch):
@@ -127,11 +126,12 @@ def test_new_backends_and_parallel_workers_are_named_from_their_first_query(daem
 def test_a_querys_name_is_not_given_to_those_that_had_its_address_before_the_daemon(scratch):
     server = Server(OWN_DUMP)
     session = Session(server)
+    query = "SELECT c20 + g * c19 FROM t, generate_series(1, 20) g"
     with perf.recording(scratch / "raw", session.backend, *perf.SAMPLING, "-k", "mono"):
-        session.do(";".join([QUERIES[0]] * 20))
-        session.do(f"BEGIN; DECLARE c SCROLL CURSOR FOR {QUERIES[0]}; FETCH c")
+        session.do(f"BEGIN; DECLARE c CURSOR FOR {query}; MOVE ALL c; COMMIT;" * 2)
+        session.do(f"BEGIN; DECLARE c CURSOR FOR {query}; FETCH c")
         Daemon()
-        session.do("MOVE ABSOLUTE 0 c; FETCH c;" * 20)
+        session.do("MOVE ALL c")
     jitsym("inject", "-i", scratch / "raw", "-o", scratch / "data")
     assert 0.1 < perf.rightly_named_share(scratch / "data", judge_by_dumps(server.data)) < 0.9
 
@@ -159,7 +159,7 @@ def with_own_dump(version, directory, *options):
 @pytest.mark.parametrize("order", ORDERS)
 def test_julias_functions_equal_its_jitdump(order, version, scratch):
     def warm(child):
-        child.ask("library(1), define_large(1500)")
+        child.ask("library(1)")
         child.ask("sum(fetch, [Threads.@spawn(define(20)) for _ in 1:4])")
         child.ask("length(stacktrace())")  # which inflates some of its objects
 
@@ -206,12 +206,21 @@ def test_a_julia_whose_list_is_not_known_says_so_and_has_its_new_code_named(scra
     assert any(name.startswith("julia_middle_") for name in daemon.names(child.pid))
 
 
-def test_any_other_host_is_named_by_the_same_hook():
-    child = zoo.lli("orc-lazy", "--jit-linker=rtdyld")
+def test_any_other_host_has_a_large_object_of_many_sections_named_though_it_is_long_freed(scratch):
+    (library,) = conda.environment("llvm-tools-20", "llvm-tools=20").glob("lib/libLLVM.so.20*")
+    linking = (library, f"-Wl,-rpath,{library.parent}", "-Wl,--allow-shlib-undefined")
+    child = Child(compiled("orc_host.c", "orc_host", *linking))
+    assert child.read() == "ready"
+    names = [f"function_with_a_name_{'longer_' * (n % 12)}than_most_{n}" for n in range(1500)]
+    source = "".join(f"int {name}(int n) {{ return n * {i}; }}" for i, name in enumerate(names))
+    run("cc", "-c", "-ffunction-sections", "-o", scratch / "a.o", "-xc", "-", input=source)
+    listed = (line.split() for line in run("nm", "-S", scratch / "a.o").stdout.splitlines())
+    sizes = {name: int(size, 16) for _, size, _, name in listed}
     daemon = Daemon("--runtime=orc")
-    pairs = dict(word.split("=") for word in child.ask("").split())
-    print(pairs, daemon.map_of(child.pid))
-    assert {"heavy", "light"} <= daemon.names(child.pid)
+    with daemon.paused():
+        starts = child.ask(" ".join([str(scratch / "a.o"), *names])).split()
+    own = [(int(start), sizes[name], name) for start, name in zip(starts, names, strict=True)]
+    assert daemon.map_of(child.pid) == sorted(own)
     assert "before its probes went in" in daemon.runtime_of(child.pid)["note"]
 
 

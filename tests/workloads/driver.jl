@@ -28,12 +28,6 @@ end
 # New functions, each of which is compiled.
 define(count) = sum(Base.invokelatest(@eval(x -> x * $i + 1), 2) for i in 1:count)
 
-# One function so long that its object does not fit in an event.
-function define_large(steps)
-    body = [:(x = x > $i ? inner(x % 3) % 1000 : x + $i) for i in UInt64(1):UInt64(steps)]
-    Base.invokelatest(@eval(function large(x::UInt64) $(body...); x end), UInt64(1))
-end
-
 # What Julia's backtraces call the functions at these addresses.
 names_at(addresses...) =
     join((last(StackTraces.lookup(Ptr{Cvoid}(a))).func for a in addresses), '\t')

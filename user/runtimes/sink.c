@@ -36,6 +36,17 @@ void sink_load(struct sink *sink, uint64_t start, uint64_t size, const struct sy
     }
 }
 
+bool sink_resize_last(struct sink *sink, uint64_t start, uint32_t size)
+{
+    struct record *last =
+        sink->records.count ? &sink->records.items[sink->records.count - 1] : NULL;
+
+    if (!last || last->op != RECORD_LOAD || last->start != start)
+        return false;
+    last->size = size;
+    return true;
+}
+
 void sink_copy(struct sink *sink, const struct record *load)
 {
     sink->refused += sink_is_full(sink);

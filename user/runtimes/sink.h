@@ -24,6 +24,8 @@ static inline bool sink_takes_debug_data(const struct sink *sink)
 
 /* A load with no name, or with an impossible range, is skipped. */
 void sink_load(struct sink *sink, uint64_t start, uint64_t size, const struct symbol_parts *parts);
+/* If the latest record is a load at `start`, gives it that size and returns true. */
+bool sink_resize_last(struct sink *sink, uint64_t start, uint32_t size);
 /* Adds a load that another sink of the same rundown has taken. */
 void sink_copy(struct sink *sink, const struct record *load);
 /* The code that began at `from` keeps its name. `size` is 0 if it is not known. */
