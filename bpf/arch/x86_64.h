@@ -67,6 +67,14 @@ static __always_inline __u64 register_argument(const struct registers *regs, int
     return value;
 }
 
+#define REGISTERS_CALLEE_SAVED 6
+
+/* Those that a call leaves as they are. `n` must be a constant, as above. */
+static __always_inline __u64 register_callee_saved(const struct registers *regs, int n)
+{
+    return ((const volatile __u64 *)regs)[n]; /* they come first */
+}
+
 /* At a function's entry, and at its return. */
 static __always_inline __u64 register_return_address(const struct registers *regs)
 {

@@ -39,6 +39,7 @@ CHURN = {
     "orc": "define(20)",
     "orc-postgres": "SELECT sum(relpages * 2) FROM pg_class WHERE relnatts > 1",
     "yjit": "define('m', 100, 40).tap { RubyVM::YJIT.code_gc }",
+    "luajit": "jit.flush(), library(1)",
 }
 
 

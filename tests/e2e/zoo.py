@@ -10,6 +10,7 @@ import debian
 import dotnet
 import java
 import julia
+import luajit
 import mono
 import node
 import postgres
@@ -87,6 +88,7 @@ MORE_RUNTIMES = {
     "orc": (julia.Julia, "library(1)", r"libLLVM\S*"),
     "orc-postgres": (postgres.Standalone, postgres.OPEN_CURSOR, r"libLLVM\S*"),
     "yjit": (ruby.Ruby, "library(1)", r"libruby\.so\S*"),
+    "luajit": (luajit.LuaJIT, "library(1)", "bin/luajit"),
 }
 ALL_RUNTIMES = RUNTIMES | MORE_RUNTIMES
 

@@ -7,14 +7,14 @@ ORDERS = ("daemon first", "process first")
 CUT, GAP = "[cut stack]", "[missing frames]"
 
 
-def started(order, start, warm):
+def started(order, start, warm, *options):
     """A daemon and a process that `warm` has made compile: under the probes, or before them."""
-    daemon = Daemon() if order == "daemon first" else None
+    daemon = Daemon(*options) if order == "daemon first" else None
     child = start()
     if daemon:
         daemon.sync()
     warm(child)
-    daemon = daemon or Daemon()
+    daemon = daemon or Daemon(*options)
     daemon.sync()
     return daemon, child
 

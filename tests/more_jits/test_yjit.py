@@ -28,6 +28,7 @@ class OwnMap:
         self.names, lines = {}, []
         for writer in (*ancestors, pid):
             lines += parse_map(map_path(writer).read_text())
+        assert STUBS not in {name for *_, name in lines}
         for start, size, name in lines:
             self.names |= dict.fromkeys(range(start, start + size), name)
         self.starts = sorted({start for start, _, _ in lines})
@@ -46,6 +47,11 @@ class OwnMap:
         if (address - self.region) % PAGE >= PAGE // 2:
             return {STUBS}
         return {self.names[address]} if address in self.names else self.entered_at(address)
+
+
+def started_with_own_map(order, version, warm, *options):
+    """YJIT opens its map only for a moment at a time, so the daemon would replace it."""
+    return started(order, lambda: Ruby(version, "--yjit-perf", *options), warm, "--no-maps")
 
 
 def label_of(name):
@@ -82,7 +88,7 @@ def assert_blocks_named(version, own):
 @pytest.mark.parametrize("version", ruby.VERSIONS)
 @pytest.mark.parametrize("order", ORDERS)
 def test_rdoc_and_rexml_have_the_names_of_yjits_own_map(order, version, scratch):
-    daemon, child = started(order, lambda: Ruby(version, "--yjit-perf"), lambda c: c.ask(WARM))
+    daemon, child = started_with_own_map(order, version, lambda c: c.ask(WARM))
     assert assert_blocks_named(version, OwnMap(child.pid)) >= 0.99
     with recording(scratch / "data", child.pid):
         child.ask("library(8) + outer(1000)")
@@ -114,8 +120,8 @@ def test_pages_that_the_code_gc_frees_and_fills_again_have_their_new_names(order
     def churn(child):
         child.ask(f"define('old', 20, 40) until {COLLECTIONS} > 0; define('older', 20, 40)")
 
-    options = ("--yjit-perf", "--yjit-code-gc", "--yjit-exec-mem-size=1")
-    _, child = started(order, lambda: Ruby(version, *options), churn)
+    options = ("--yjit-code-gc", "--yjit-exec-mem-size=1")
+    _, child = started_with_own_map(order, version, churn, *options)
     assert_blocks_named(version, OwnMap(child.pid))
     child.ask("RubyVM::YJIT.code_gc")
     jitsym("sync")
@@ -135,7 +141,7 @@ def test_a_forked_worker_has_its_parents_code_and_its_own(order, version, scratc
         child.ask(WARM)
         child.fork()
 
-    _, child = started(order, lambda: Ruby(version, "--yjit-perf"), warm)
+    _, child = started_with_own_map(order, version, warm)
     with recording(scratch / "data", child.pid):
         child.ask("library(1) + define('forked', 20, 200_000)")
     assert_samples_named(scratch / "data", version, OwnMap(child.pid, child.process.pid))
@@ -148,7 +154,7 @@ def test_a_rundown_amid_compiling_loses_no_block():
     child.ask("GC.disable")
     child.send("$busy = Thread.new { n = 0; define('m', 5, 3) until $done || (n += 1) > 3000 }; 0")
     child.read()
-    Daemon()
+    Daemon("--no-maps")
     child.ask("$done = true; $busy.join; 0")
     assert assert_blocks_named("3.4", OwnMap(child.pid)) >= 0.999
 

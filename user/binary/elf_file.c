@@ -153,16 +153,41 @@ bool elf_file_next_symbol(struct elf_file *file, size_t *position, struct elf_sy
     return false;
 }
 
-bool elf_file_imports(const struct elf_file *file, const char *name)
+/* Its index in .dynsym, or 0. */
+static size_t find_import(const struct elf_file *file, const char *name)
 {
     const struct symbol_table *table = &file->tables[0];
 
-    for (size_t i = 0; i < table->count; i++)
+    for (size_t i = 1; i < table->count; i++)
         if (table->symbols[i].st_shndx == SHN_UNDEF &&
             table->symbols[i].st_name < table->names_size &&
             strcmp(table->names + table->symbols[i].st_name, name) == 0)
-            return true;
-    return false;
+            return i;
+    return 0;
+}
+
+bool elf_file_imports(const struct elf_file *file, const char *name)
+{
+    return find_import(file, name);
+}
+
+int elf_file_import_pointer(struct elf_file *file, const char *name, uint64_t *ret)
+{
+    size_t symbol = find_import(file, name), found = 0, total = 0;
+
+    for (Elf_Scn *section = NULL;
+         symbol && total < SECTION_SIZE_MAX && (section = elf_nextscn(file->elf, section));) {
+        const Elf_Data *data = section_data(file, section, SHT_RELA);
+
+        for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Rela); i++) {
+            const Elf64_Rela *relocation = (const Elf64_Rela *)data->d_buf + i;
+
+            if (ELF64_R_SYM(relocation->r_info) == symbol && !found++)
+                *ret = relocation->r_offset;
+        }
+        total += data ? data->d_size : 0;
+    }
+    return found == 1 ? 0 : found ? -ENOTUNIQ : -ENOENT;
 }
 
 int elf_file_symbol(struct elf_file *file, const char *name, struct elf_symbol *ret)

@@ -116,6 +116,20 @@ static bool may_return_to(const struct unwinding *unwinding, uint64_t address)
            arch_follows_call(&code, address);
 }
 
+bool unwinding_is_after_native_call(const struct unwinding *unwinding, uint64_t address)
+{
+    return !unwinding->find(unwinding, address - 1) && may_return_to(unwinding, address);
+}
+
+bool unwinding_return_after_call(struct unwinding *unwinding, uint64_t slot)
+{
+    uint64_t address;
+
+    return stack_read(&unwinding->stack, slot, &address) &&
+           unwinding_is_after_native_call(unwinding, address) &&
+           unwinding_return(unwinding, slot, false);
+}
+
 /* A path from the entry may not be the one that was taken, and a jump may be no tail call. */
 static bool follow_if_borne_out(struct unwinding *unwinding, const struct frame_rule *rule)
 {

@@ -43,11 +43,16 @@ static inline uint64_t unwinding_value(const struct unwinding *unwinding,
     return origin_value(origin, &unwinding->frame, &unwinding->stack);
 }
 
+/* Whether it is in native code, and follows a call as far as a copy of that code shows. */
+bool unwinding_is_after_native_call(const struct unwinding *unwinding, uint64_t address);
+
 /* Each of these steps to the caller, or fails and changes nothing. A caller has to be in code. */
 
 /* `slot` is where the return address is. With `saved_fp`, the caller's frame pointer is below it.
  */
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp);
+/* The same, for code that only native code calls. It checks that, against a slot that is wrong. */
+bool unwinding_return_after_call(struct unwinding *unwinding, uint64_t slot);
 /* By a rule, taking its exit for a return or a tail call. */
 bool unwinding_follow_rule(struct unwinding *unwinding, const struct frame_rule *rule);
 /* By the instructions from the frame's to a return. This is the surest way. */

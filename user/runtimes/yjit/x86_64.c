@@ -73,17 +73,10 @@ bool yjit_unwind(struct unwinding *unwinding, const struct range *range)
     int first = symbol_detail_find(range->symbol, DETAIL_FRAME).left ? 0 : FRAME_POINTER_WORDS;
     int frame_words = (int)ARRAY_SIZE(saved_registers) - first;
     int depth = find_depth(unwinding, frame_words);
-    uint64_t slot = unwinding->frame.registers[REGISTER_SP] + depth * WORD, caller;
+    uint64_t slot = unwinding->frame.registers[REGISTER_SP] + depth * WORD;
 
-    /* Only the interpreter calls this code. A copy can be older or newer than a patch. */
-    if (depth < 0 || !stack_read(&unwinding->stack, slot, &caller) ||
-        unwinding->find(unwinding, caller))
-        return false;
-
-    struct machine_code code = unwinding->code(unwinding, caller - 1);
-
-    if ((code.size && !arch_follows_call(&code, caller)) ||
-        !unwinding_return(unwinding, slot, false))
+    /* The copy of the code can be older or newer than a patch. */
+    if (depth < 0 || !unwinding_return_after_call(unwinding, slot))
         return false;
     for (int i = 0; i < MIN(depth, frame_words); i++)
         stack_read(&unwinding->stack, slot - (i + 1) * WORD,
