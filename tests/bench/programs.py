@@ -7,8 +7,11 @@ from collections import namedtuple
 import cpython
 import dotnet
 import java
+import julia
+import luajit
 import mono
 import node
+import ruby
 from rig import Child
 
 # `file` gives the file that holds the runtime. `start` takes a directory, and whether the runtime
@@ -90,6 +93,22 @@ PROGRAMS = {
         lambda: cpython.program("3.13"),
         start_python,
         lambda child, _: child.do("library(), branchy(3000000)"),
+    ),
+    "julia": Program(
+        lambda: julia.library("1.12"),
+        lambda path, own_map: julia.Julia(ENABLE_JITPROFILING=str(int(own_map)), JITDUMPDIR=path),
+        lambda child, _: child.ask("library(50)"),
+    ),
+    "rdoc": Program(
+        lambda: ruby.library("3.4"),
+        lambda _, own_map: ruby.Ruby("3.4", *["--yjit-perf"] * own_map),
+        lambda child, _: child.ask("library(3)"),
+    ),
+    # Debian's build has no map of its own to compare with.
+    "luajit": Program(
+        lambda: luajit.program("Debian"),
+        lambda *_: luajit.LuaJIT(),
+        lambda child, _: child.ask("library(30)"),
     ),
 }
 SHORT_PROGRAMS = {

@@ -25,14 +25,22 @@ class OwnMap:
     """Which name YJIT's own map gives each byte. A later line overrides an earlier one."""
 
     def __init__(self, pid, *ancestors):
-        self.names, lines = {}, []
-        for writer in (*ancestors, pid):
-            lines += parse_map(map_path(writer).read_text())
+        lines = [line for p in (*ancestors, pid) for line in parse_map(map_path(p).read_text())]
         assert STUBS not in {name for *_, name in lines}
-        for start, size, name in lines:
+        self.pid, self.region = pid, lines[0][0] & -4096
+        pages, previous = {}, None
+        for line in lines:
+            page = (line[0] - self.region) // PAGE
+            # Only after a code GC does it come back to a page, or to the start of this one.
+            if page != previous or line[0] < pages[page][-1][0] - 64:
+                pages[page] = []
+            pages[page].append(line)
+            previous = page
+        self.names, self.starts = {}, []
+        for start, size, name in itertools.chain(*(pages[page] for page in sorted(pages))):
             self.names |= dict.fromkeys(range(start, start + size), name)
-        self.starts = sorted({start for start, _, _ in lines})
-        self.pid, self.region = pid, min(self.starts) & -4096
+            self.starts += [start] * (size > 0)
+        self.starts.sort()
 
     def entered_at(self, address):
         """An entry is in no line. It runs on into its method's block, or jumps to one."""
@@ -56,7 +64,8 @@ def started_with_own_map(order, version, warm, *options):
 
 def label_of(name):
     """What 3.3's map and ours have in common. It has Class#label, and no file."""
-    return name and re.sub(r"^\[JIT\] (.*#(?!<)(?=[^@]*$))?|@[^@]*$", "", name)
+    name = (name or "").removeprefix("[JIT] ")
+    return name.rsplit("@", 1)[0] if re.search(r"@.*:\d+$", name) else name.rsplit("#", 1)[-1]
 
 
 def assert_samples_named(path, version, own):
@@ -70,7 +79,7 @@ def assert_samples_named(path, version, own):
 
 
 def assert_blocks_named(version, own):
-    """Byte by byte, for the methods that still have their code."""
+    """Compares byte by byte. Returns the names of the blocks that have none of ours."""
     jitsym("sync")
     same = label_of if version == "3.3" else str
     ours = {}
@@ -81,17 +90,20 @@ def assert_blocks_named(version, own):
     wrong = [(hex(a), ours[a], own.names[a]) for a in shared if ours[a] != theirs[own.names[a]]]
     assert not wrong, (len(wrong), sorted(wrong)[:5])
     print(f"{len(shared)} of the {len(own.names)} bytes in its own map are named")
-    assert len(shared) > 30_000
-    return len(shared) / len(own.names)
+    assert shared
+    return [own.names[start] for start in own.starts if start not in ours]
 
 
 @pytest.mark.parametrize("version", ruby.VERSIONS)
 @pytest.mark.parametrize("order", ORDERS)
 def test_rdoc_and_rexml_have_the_names_of_yjits_own_map(order, version, scratch):
     daemon, child = started_with_own_map(order, version, lambda c: c.ask(WARM))
-    assert assert_blocks_named(version, OwnMap(child.pid)) >= 0.99
+    own = OwnMap(child.pid)
+    unnamed = assert_blocks_named(version, own)
+    assert len(own.starts) > 5000
+    assert len(unnamed) <= 0.002 * len(own.starts)  # those that were freed before the probes
     with recording(scratch / "data", child.pid):
-        child.ask("library(8) + outer(1000)")
+        child.ask("library(8) + outer(3000)")
     assert_samples_named(scratch / "data", version, OwnMap(child.pid))
     assert daemon.describe(child.pid)["skipped"] == 0
     assert whole_share(perf.folded(scratch / "data"), "__libc_start_main") >= 0.99
@@ -118,11 +130,14 @@ def test_a_methods_blocks_share_its_file_and_line_and_one_row_of_the_report(vers
 @pytest.mark.parametrize("order", ORDERS)
 def test_pages_that_the_code_gc_frees_and_fills_again_have_their_new_names(order, version, scratch):
     def churn(child):
-        child.ask(f"define('old', 20, 40) until {COLLECTIONS} > 0; define('older', 20, 40)")
+        child.ask(f"define('old', 5, 40) until {COLLECTIONS} > 0; GC.disable")
+        child.ask("define('older', 10, 40)")
 
     options = ("--yjit-code-gc", "--yjit-exec-mem-size=1")
     _, child = started_with_own_map(order, version, churn, *options)
-    assert_blocks_named(version, OwnMap(child.pid))
+    own = OwnMap(child.pid)
+    assert any("older" in name for name in own.names.values())
+    assert [name for name in assert_blocks_named(version, own) if "older" in name] == []
     child.ask("RubyVM::YJIT.code_gc")
     jitsym("sync")
     assert sum(s["size"] for s in symbols(child.pid)) < 8 * PAGE
@@ -156,7 +171,9 @@ def test_a_rundown_amid_compiling_loses_no_block():
     child.read()
     Daemon("--no-maps")
     child.ask("$done = true; $busy.join; 0")
-    assert assert_blocks_named("3.4", OwnMap(child.pid)) >= 0.999
+    own = OwnMap(child.pid)
+    assert "[JIT] m4@m.rb:5" in own.names.values()
+    assert [name for name in assert_blocks_named("3.4", own) if "@m.rb" in name] == []
 
 
 def test_status_says_when_yjit_is_off_until_the_program_turns_it_on(daemon):

@@ -42,8 +42,8 @@ static int read_vec(struct target *target, const struct rust_vec_layout *layout,
                : 0;
 }
 
-/* `owner` is what the blocks have for their iseq, which is 0 once they are invalidated. */
-static int add_blocks(struct walk *walk, uint64_t list, uint64_t owner, struct yjit_method *method)
+/* Each block points back to its iseq. From 3.4 on, one that is dead no longer does. */
+static int add_blocks(struct walk *walk, uint64_t list, bool are_dead, struct yjit_method *method)
 {
     const struct yjit_layout *layout = walk->layout;
     struct target *target = walk->target;
@@ -55,7 +55,8 @@ static int add_blocks(struct walk *walk, uint64_t list, uint64_t owner, struct y
         uint64_t block, iseq;
 
         if (PEEK(target, blocks.pointer + i * sizeof(block), block) ||
-            PEEK(target, block + layout->Block.iseq, iseq) || iseq != owner ||
+            PEEK(target, block + layout->Block.iseq, iseq) ||
+            (iseq != method->iseq && (iseq || !are_dead)) ||
             PEEK(target, block + layout->Block.start_addr, whole.start) ||
             PEEK(target, block + layout->Block.end_addr, whole.end))
             return -EAGAIN;
@@ -92,11 +93,11 @@ static int add_code(struct walk *walk, uint64_t payload, struct yjit_method *met
                      &lists);
 
     for (size_t i = 0; r == 0 && i < lists.len; i++)
-        r = add_blocks(walk, lists.pointer + i * layout->VersionList.size, method->iseq, method);
+        r = add_blocks(walk, lists.pointer + i * layout->VersionList.size, false, method);
     add_entry(walk, method->body + layout->body.jit_entry, method);
     add_entry(walk, method->body + layout->body.jit_exception, method);
     /* A method that was running when its code was invalidated may still be in that code. */
-    return r ?: add_blocks(walk, payload + layout->IseqPayload.dead_blocks, 0, method);
+    return r ?: add_blocks(walk, payload + layout->IseqPayload.dead_blocks, true, method);
 }
 
 /* Whether the iseq was neither collected nor moved while it was read. */
