@@ -12,11 +12,13 @@ import signal
 import struct
 from pathlib import Path
 
+import conda
 import cpython
 import csharp_lines
 import dotnet
 import ittapi
 import java
+import luajit
 import mono
 import node
 import perf
@@ -202,7 +204,24 @@ def test_elf(seeds):
     run("cc", *options, "-o", seeds / "all", *sources, input=source)
     run("strip", "-o", seeds / "stripped", seeds / "all")
     shutil.copy(PRIVATE / "libnotify.so", seeds)
+    if SECONDS:
+        shutil.copy(luajit.program("Debian"), seeds)
     fuzz("elf", seeds, 5000)
+
+
+def test_debug_types(seeds, scratch):
+    (scratch / "seed.rs").write_text("""#![no_std]
+        pub mod core {
+            pub struct Inner { pub count: u32, pub pointer: *const Inner }
+            pub struct Outer { pub flag: bool, pub inner: Inner }
+            #[no_mangle] pub fn count(outer: &Outer) -> u32 { outer.inner.count }
+        }""")
+    rustc = shutil.which("rustc") or conda.environment("rust", "rust") / "bin/rustc"
+    run(rustc, "-gO", "--crate-type=lib", "--emit=obj", "seed.rs", cwd=scratch)
+    for name, options in (("plain", ()), ("packed", ("-gz",))):
+        linking = ("-shared", "-nostdlib", "-Wl,-z,noseparate-code", *options)
+        run("cc", *linking, "-o", seeds / name, scratch / "seed.o")
+    fuzz("debug_types", seeds, 5000)
 
 
 def test_frames(seeds):

@@ -1,6 +1,5 @@
 """PostgreSQL and Julia, against the jitdumps that their LLVM writes on request."""
 
-import re
 import struct
 from collections import Counter, namedtuple
 
@@ -8,7 +7,7 @@ import conda
 import julia
 import perf
 import pytest
-from common import ORDERS, assert_named, recording, started, whole_share
+from common import CUT, ORDERS, assert_named, recording, started, whole_share
 from julia import Julia
 from postgres import Server, Session
 from rig import Child, Daemon, as_entries, compiled, jitsym, run, symbols
@@ -141,14 +140,14 @@ def test_postgresqls_stacks_pass_through_its_expressions_with_no_flag(scratch):
     with recording(scratch / "data", session.backend):
         session.do(";".join(QUERIES * 6))
     stacks = perf.folded(scratch / "data")
-    stacks = Counter({s: n for s, n in stacks.items() if re.search(r";evalexpr_", ";".join(s))})
+    stacks = Counter({s: n for s, n in stacks.items() if {"evalexpr", "deform"} & set(s)})
     assert whole_share(stacks, "__libc_start_main") >= 0.99
-    deforming = [stack for stack in stacks if stack[-1].startswith("deform_")]
-    assert deforming
-    for stack in deforming:
-        assert "standard_ExecutorRun" in stack
-        module, number = map(int, stack[-1].split("_")[1:])
-        assert stack[-2] in (f"evalexpr_{module}_{number - back}" for back in (1, 2))
+    assert all("standard_ExecutorRun" in stack for stack in stacks if CUT not in stack)
+    deforming = [s for s in perf.stacks(scratch / "data") if s[0].name.startswith("deform_")]
+    assert len(deforming) >= 100
+    for callee, caller, *_ in deforming:
+        module, number = map(int, callee.name.split("_")[1:])
+        assert caller.name in (f"evalexpr_{module}_{number - back}" for back in (1, 2))
 
 
 def with_own_dump(version, directory, *options):

@@ -132,6 +132,7 @@ def test_pages_that_the_code_gc_frees_and_fills_again_have_their_new_names(order
     def churn(child):
         child.ask(f"define('old', 5, 40) until {COLLECTIONS} > 0; GC.disable")
         child.ask("define('older', 10, 40)")
+        child.ask("$kept = ObjectSpace.each_object(Class).to_a; GC.enable; GC.compact; 0")
 
     options = ("--yjit-code-gc", "--yjit-exec-mem-size=1")
     _, child = started_with_own_map(order, version, churn, *options)

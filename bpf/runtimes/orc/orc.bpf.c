@@ -141,8 +141,11 @@ static long send_place(__u32 index, struct hit **context)
 
     if (!progress->depth || progress->failed)
         return 1;
-    if (progress->depth >= TREE_DEPTH_MAX ||
-        PEEK(NULL, progress->nodes[--progress->depth % TREE_DEPTH_MAX], node)) {
+
+    __u64 top = --progress->depth;
+
+    PIN(top);
+    if (top >= TREE_DEPTH_MAX - 1 || PEEK(NULL, progress->nodes[top], node)) {
         progress->failed = true;
         return 1;
     }

@@ -63,4 +63,6 @@ void host_file_close(struct host_file *file);
  */
 int julia_rundown(struct instance *instance, const mapping_list *mappings, struct sink *sink);
 int postgres_rundown(struct instance *instance, const mapping_list *mappings, struct sink *sink);
+/* Each appends nothing for a name that is not of its host's form. */
 void julia_spell_method(const struct symbol *symbol, struct buffer *name);
+void postgres_spell_method(const struct symbol *symbol, struct buffer *name);

@@ -403,3 +403,13 @@ int postgres_rundown(struct instance *instance, const mapping_list *mappings, st
         r = r ?: load_dylib(instance->target, dylib->address, state->host_root, sink);
     return r;
 }
+
+/* The numbers differ with each run of a query, and mean nothing to a reader. */
+void postgres_spell_method(const struct symbol *symbol, struct buffer *name)
+{
+    const char *numbers =
+        text_after(symbol->name, "evalexpr_") ?: text_after(symbol->name, "deform_");
+
+    if (numbers && !numbers[strspn(numbers, "0123456789_")])
+        buffer_add(name, symbol->name, numbers - 1 - symbol->name);
+}

@@ -52,6 +52,12 @@ static int rundown(struct instance *instance, struct sink *sink)
     return r;
 }
 
+static void spell_method(const struct symbol *symbol, struct buffer *name)
+{
+    julia_spell_method(symbol, name);
+    postgres_spell_method(symbol, name);
+}
+
 const struct runtime orc_runtime = {
     .name = "orc",
     /* So that GDB's interface is served beside it: LLVM's other linkers have only that. */
@@ -63,5 +69,5 @@ const struct runtime orc_runtime = {
     .rundown = rundown,
     .reuses_addresses = true,
     .release = orc_release,
-    .spell_method = julia_spell_method,
+    .spell_method = spell_method,
 };
