@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (debug_types_open(fd, &types) < 0)
         return 0;
 
-    struct debug_member outer = debug_types_find_rust_struct(types, "seed::core::Outer");
+    struct debug_member outer = debug_types_find_rust_struct(types, "seed::shapes::Outer");
 
     debug_member_find(debug_member_follow(debug_member_find(outer, "pointer")), "count");
     debug_member_find(outer, "absent");

@@ -211,7 +211,7 @@ def test_elf(seeds):
 
 def test_debug_types(seeds, scratch):
     (scratch / "seed.rs").write_text("""#![no_std]
-        pub mod core {
+        pub mod shapes {
             pub struct Inner { pub count: u32, pub pointer: *const Inner }
             pub struct Outer { pub flag: bool, pub inner: Inner }
             #[no_mangle] pub fn count(outer: &Outer) -> u32 { outer.inner.count }

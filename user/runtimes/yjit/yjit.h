@@ -22,14 +22,15 @@ typedef VECTOR(struct piece) piece_list;
 
 /* The next code may take the end of the piece before it, which then has to be loaded again. */
 struct yjit_state {
-    struct piece last; /* of the latest event; its method is NULL if there is none */
-    uint32_t dropped;  /* that event's count */
-    union yjit_method_room last_method;
+    struct piece last;    /* of the latest event; its method is NULL if there is none */
+    uint32_t dropped;     /* that event's count */
     uint64_t stubs_start; /* of the half page that was loaded last */
 
     /* The latest rundown's last pieces, with their own methods, until a later event has come. */
     piece_list tail;
     uint64_t tail_time;
+
+    union yjit_method_room last_method;
 };
 
 static inline const struct yjit_layout *yjit_layout_of(const struct build *build)
