@@ -58,7 +58,7 @@ def test_json_and_markdown_have_the_traces_that_jit_util_lists(order, host, scra
     assert assert_same_traces(child) >= 50
     child.ask("collectgarbage('restart')")
     with recording(scratch / "data", child.pid):
-        child.ask("library(60)")
+        child.ask("library_for(2.5)")
     assert "flush" not in child.ask("account()")
     assert_named(scratch / "data", judge_by(own_traces(child)))
     assert daemon.describe(child.pid)["skipped"] == 0

@@ -103,7 +103,7 @@ def test_rdoc_and_rexml_have_the_names_of_yjits_own_map(order, version, scratch)
     assert len(own.starts) > 5000
     assert len(unnamed) <= 0.002 * len(own.starts)  # those that were freed before the probes
     with recording(scratch / "data", child.pid):
-        child.ask("library(8) + outer(3000)")
+        child.ask("library_for(3.5)")
     assert_samples_named(scratch / "data", version, OwnMap(child.pid))
     assert daemon.describe(child.pid)["skipped"] == 0
     assert whole_share(perf.folded(scratch / "data"), "__libc_start_main") >= 0.99
@@ -188,10 +188,14 @@ def test_status_says_when_yjit_is_off_until_the_program_turns_it_on(daemon):
 
 @pytest.mark.parametrize(
     ("option", "reason"),
-    [("--strip-all", "no symbols for it"), ("--strip-debug", "no debug information")],
+    [
+        ("--strip-all", "no symbols for it"),
+        ("--strip-debug", "no debug information"),
+        ("--rename-section=.comment=.gnu_debugaltlink", "no debug information of its own"),
+    ],
 )
-def test_a_stripped_ruby_is_refused(option, reason, scratch):
-    run("strip", option, "-o", scratch / "libruby.so", ruby.library("3.4"))
+def test_a_ruby_without_its_symbols_or_its_own_dwarf_is_refused(option, reason, scratch):
+    run("objcopy", option, ruby.library("3.4"), scratch / "libruby.so")
     result = jitsym("doctor", scratch / "libruby.so", check=False)
     assert (result.returncode, reason in result.stdout) == (1, True), result.stdout
 

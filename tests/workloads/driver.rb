@@ -18,6 +18,13 @@ def library(rounds)
   end
 end
 
+# The same for so many seconds of CPU, which give enough samples on any machine.
+def library_for(seconds)
+  deadline = Process.times.utime + seconds
+  library(1) until Process.times.utime > deadline
+  0
+end
+
 def inner(x)
   { x => x }.size + (x * 31 + 7) % 1009
 end

@@ -40,6 +40,12 @@ function traces.library(rounds)
   return size
 end
 
+-- The same for so many seconds of CPU, which give enough samples on any machine.
+function traces.library_for(seconds)
+  local deadline = os.clock() + seconds
+  repeat traces.library(1) until os.clock() > deadline
+end
+
 -- A loop in a new chunk, with more live values than there are registers, and with side exits.
 function traces.spin(chunk, rounds)
   local names, steps = {}, {}

@@ -29,11 +29,14 @@ static int check_sections(Elf *elf)
         const char *name =
             gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
 
-        /* A link would have libdw open any path that the file names. */
-        if (!name || text_equal(name, ".gnu_debugaltlink") || text_equal(name, ".debug_sup") ||
-            strstr(name, ".zdebug"))
+        /*
+         * A link would have libdw open any path that the file names, and the old way to compress
+         * hides a section's size. libdw knows each name with several prefixes and suffixes.
+         */
+        if (!name || strstr(name, "debugaltlink") || strstr(name, "debug_sup") ||
+            strstr(name, ".zdebug") || strstr(name, ".zgdb") || strstr(name, ".zgnu"))
             return -ENODATA;
-        if (!strstr(name, "debug"))
+        if (!strstr(name, "debug") && !strstr(name, "gdb_index"))
             continue;
         if (header.sh_size > room)
             return -EFBIG;

@@ -27,11 +27,16 @@ struct elf_file {
     int error; /* see elf_file_error() */
 };
 
+void elf_file_note_error(struct elf_file *file, int error)
+{
+    if (error_is_passing(error))
+        file->error = error;
+}
+
 /* libelf tells a failed read from a damaged file only by errno, which the caller has cleared. */
 static void note_errno(struct elf_file *file)
 {
-    if (error_is_passing(-errno))
-        file->error = -errno;
+    elf_file_note_error(file, -errno);
 }
 
 static Elf_Data *section_data(struct elf_file *file, Elf_Scn *section, Elf64_Word type)
@@ -238,8 +243,7 @@ int elf_file_read(struct elf_file *file, uint64_t address, void *ret, size_t siz
 
     int r = read_all_at(file->fd, ret, size, segment->p_offset + address - segment->p_vaddr);
 
-    if (error_is_passing(r))
-        file->error = r;
+    elf_file_note_error(file, r);
     return r < 0 ? -EFAULT : 0;
 }
 

@@ -49,6 +49,8 @@ int elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t
 
 /* A read that failed for a passing cause, so that what seemed missing may be there; or 0. */
 int elf_file_error(const struct elf_file *file);
+/* For whoever reads the descriptor itself. Only a passing error is noted. */
+void elf_file_note_error(struct elf_file *file, int error);
 int elf_file_descriptor(const struct elf_file *file);
 /* The loaded segments. */
 const Elf64_Phdr *elf_file_segments(const struct elf_file *file, size_t *ret_count);

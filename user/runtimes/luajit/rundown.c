@@ -6,8 +6,8 @@
 #include "runtimes/luajit/luajit.h"
 
 #define STRETCH_SIZE (4 * MIB)
-#define SEARCHED_MAX (1024 * 1024 * MIB) /* of address space */
-#define READ_MAX (8 * 1024 * MIB)        /* of memory that is resident */
+#define SEARCHED_MAX (MIB * MIB) /* of address space */
+#define READ_MAX (8192 * MIB)    /* of memory that is resident */
 #define THREADS_MAX 4096
 #define AREAS_MAX 65536
 #define TRACES_MAX 65536

@@ -43,7 +43,7 @@ static int read_plain_object(struct target *target, const struct section_node *n
     struct llvm_binary binary;
     int r = PEEK(target, node->object, binary)
                 ?: read_image(target, binary.Buffer.Data, binary.Buffer.Length, ret);
-    const char *first = r < 0 ? NULL : orc_image_section(*ret, 0);
+    const char *first = r ? NULL : orc_image_section(*ret, 0);
 
     if (!first)
         return r ?: -EUCLEAN;
@@ -61,7 +61,7 @@ static int read_lazy_object(struct target *target, const struct section_node *no
     *ret_section = node->section;
     if (PEEK(target, node->object, again) == 0 && memcmp(&lazy, &again, sizeof(lazy)) != 0)
         return -EAGAIN;
-    if (r < 0 || !lazy.uncompressedsize)
+    if (r || !lazy.uncompressedsize)
         return r;
     if (lazy.uncompressedsize > ORC_OBJECT_SIZE_MAX)
         return -E2BIG;

@@ -8,7 +8,7 @@
 #define HEAP_PAGE_SIZE (64 * KIB)
 #define ISEQ_SLOT_SIZE 40
 #define STRETCH_SIZE (64 * MIB)
-#define SEARCHED_MAX (1024 * 1024 * MIB) /* of address space; only what is in memory is read */
+#define SEARCHED_MAX (MIB * MIB) /* of address space; only what is in memory is read */
 #define ISEQS_MAX (8 * MIB)
 
 /* The head of a struct heap_page. One of the words is its `start`, the address of the first slot.

@@ -155,8 +155,10 @@ static int read_layout(struct elf_file *file, const struct elf_symbol *symbols, 
     struct yjit_layout *layout = (void *)build->layout;
     int r = debug_types_open(elf_file_descriptor(file), &types);
 
+    elf_file_note_error(file, r);
     if (r == -ENODATA)
-        return refuse(&build->refusal, r, "this Ruby has no debug information" UNSTRIPPED);
+        return refuse(&build->refusal, r,
+                      "this Ruby has no debug information of its own" UNSTRIPPED);
     if (r < 0)
         return refuse(&build->refusal, r, "cannot read this Ruby's debug information: %m");
     if (!read_globals(types, symbols, layout) || !read_blocks(types, layout) ||

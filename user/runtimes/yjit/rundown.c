@@ -239,7 +239,7 @@ int yjit_rundown(struct instance *instance, struct sink *sink)
     VECTOR_FOREACH (iseq, &iseqs)
         r = r ?: visit_iseq(&walk, iseq) ?: target->error;
     r = r ?: read_progress(instance, &after);
-    if (r < 0)
+    if (r)
         return r;
     if (after.freed_pages != before.freed_pages || after.position < before.position)
         return -EAGAIN;
