@@ -14,14 +14,14 @@ ifeq ($(wildcard user/arch/$(ARCH)),)
 $(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
 endif
 
-LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw
+LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw libprotobuf-c
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iquote . \
 	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
-	-isystem $(BUILD)/bpf $(WARNINGS) -Wmissing-prototypes -pthread \
+	-isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lresolv -lZydis
 VMLINUX ?= -Ivmlinux/$(ARCH)
@@ -43,7 +43,7 @@ say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
-.PHONY: test-heap-frames test-sampling
+.PHONY: test-heap-frames test-reports test-sampling
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -66,9 +66,18 @@ $(BUILD)/%.o: %.c Makefile | $(SKELETONS)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
 
-$(BUILD)/user/profile/views/flame_graph.o: user/profile/views/flame_graph.js
+$(BUILD)/user/profile/views/flame_graph.o: $(wildcard user/profile/views/*.js user/profile/views/*.css)
 
-$(BUILD)/libjitsym.a: $(call objects,$(filter-out %/main.c,$(SOURCES)))
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: user/formats/%.proto
+	$(call say,PROTOC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)protoc-c -I$(<D) --c_out=$(@D) $<
+$(BUILD)/proto/%.o: $(BUILD)/proto/%.c
+	$(call say,CC,$@)
+	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+$(BUILD)/user/formats/pprof.o: $(BUILD)/proto/pprof.pb-c.h
+
+$(BUILD)/libjitsym.a: $(call objects,$(filter-out %/main.c,$(SOURCES))) $(BUILD)/proto/pprof.pb-c.o
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
@@ -147,6 +156,12 @@ test-heap-frames:
 	$(Q)$(PYTEST) $(PROGRESS)=1 tests/sampler/test_heap_frames.py
 test-sampling:
 	$(Q)$(PYTEST) $(PROGRESS)=2 tests/sampler --ignore=tests/sampler/test_heap_frames.py
+
+# Tables, filters, pprof and the flame graph, which needs Debian's Chromium.
+test-reports:
+	$(Q)scripts/install-packages build test reports
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(PYTEST) -q tests/reports $(TESTS)
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
 # Left out are a test that preloads a library into the daemon, and one that measures its memory.

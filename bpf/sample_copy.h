@@ -26,6 +26,7 @@ enum heap_runtime {
     HEAP_CPYTHON,
     HEAP_HOTSPOT,
     HEAP_MONO,
+    HEAP_CORECLR,
     HEAP_RUNTIMES,
 };
 

@@ -1,5 +1,6 @@
 """`record -a` and `top` on Linux 6.1, with Java, Node and .NET in containers at once."""
 
+import json
 import re
 import shutil
 from collections import Counter
@@ -88,6 +89,8 @@ def test_the_whole_machine_is_named_with_and_without_the_daemon(scratch):
         by_perf = run(perf.PERF, "script", "-i", scratch / way, "-F", "ip,sym").stdout
         print((scratch / f"{way}.top").read_text(), jitsym("report", "-i", scratch / way).stdout)
         for letter, (runtime, function, _) in HOT.items():
+            narrowed = jitsym("report", scratch / way, "--json", "--container", letter).stdout
+            assert re.search(function, json.loads(narrowed)["functions"][0]["title"])
             first = next(row for row in rows if row.container == letter * 12)
             assert (first.runtime, bool(re.search(function, first.function))) == (runtime, True)
         for _, function, caller in (*HOT.values(), BRIEF):

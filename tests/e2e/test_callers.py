@@ -174,7 +174,7 @@ def test_a_jvm_that_is_recorded_from_its_start_has_names_and_callers_for_its_stu
     version, scratch
 ):
     command = (java.tool(version, "java"), *NOT_INLINED, "-cp", java.classes(), "Callers")
-    perf.jitsym_record(scratch / "out", "--", *command, input="hash 1200\n")
+    perf.jitsym_record(scratch / "out", "--", *command, input="hash 2000\n")
     hashing = {
         s: n
         for s, n in perf.folded(scratch / "out").items()

@@ -6,6 +6,8 @@ import random
 import shutil
 import socket
 import struct
+import time
+from datetime import UTC, datetime
 
 import pytest
 from rig import (
@@ -16,6 +18,7 @@ from rig import (
     ROOT,
     Child,
     Daemon,
+    Minijit,
     jitsym,
     one_line,
     run,
@@ -49,6 +52,11 @@ def test_help_and_version():
         ((*SAFELY, "--cgroup", "/tmp"), "expected a cgroup v2 directory"),
         ((*SAFELY, "--probe-under", "/absent"), "expected a directory that exists"),
         ((*SAFELY, "--runtime", "cobol"), "hotspot"),
+        ((*SAFELY, "--runtime", "WASM"), "v8 or wasmtime"),
+        ((*SAFELY, "--keep-age", "3M"), "minutes or months"),
+        ((*SAFELY, "--keep-size", "1,5G"), "no comma"),
+        ((JITSYM, "symbols", "1", "--at", "2999-01-01 10:00"), "a day that the calendar has"),
+        ((JITSYM, "symbols", "1", "--at", "4000000000"), "still to come"),
         ((*SAFELY, "--ring-size", "3M"), "a power of two"),
         ((*SAFELY, "--keep-age", "soon"), "such as 90s"),
         ((*SAFELY, "stray"), "unexpected argument stray"),
@@ -63,6 +71,22 @@ def test_help_and_version():
 )
 def test_bad_usage_gives_one_line_and_status_2(command, says):
     assert says in one_line(run(*command, check=False), status=2)
+
+
+def test_sizes_pids_runtimes_times_and_addresses_are_taken_as_people_type_them():
+    assert jitsym("help", "record").stdout == jitsym("record", "--help").stdout
+    first, second, other = Minijit(), Minijit(), Minijit()
+    sizes = ("--ring-size", "1 MiB", "--journal-size", "1.5gb", "--keep-age", "1h30m")
+    pids = f"{first.pid}, {second.pid}\n"
+    daemon = Daemon("--pid", pids, "--runtime", "Java, node,DOTNET python,ITT", *sizes)
+    for jit in (first, second, other):
+        jit.load(0, 16, "f")
+    daemon.sync()
+    assert {row["pid"] for row in daemon.status()["processes"]} == {first.pid, second.pid}
+    for at in ("now", "-0.0s", "0 s ago", datetime.now(UTC).isoformat(), str(time.time())):
+        assert [symbol["name"] for symbol in symbols(first.pid, "--at", at)] == ["f"]
+    saved = f'\ufeff"{first.area:#X}",{first.area + 1:x};\r\n\r\n'
+    assert jitsym("lookup", first.pid, input=saved).stdout.split()[1::2] == ["f+0x0", "f+0x1"]
 
 
 def test_no_privileges():

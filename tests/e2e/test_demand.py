@@ -126,7 +126,10 @@ def test_a_process_that_nobody_asks_about_gets_the_map_that_sync_would_give(runt
     daemon = Daemon(f"--runtime={runtime}")
     child, _ = zoo.start(runtime)
     wait_for(lambda: (daemon.describe(child.pid) or {}).get("complete"))
-    listed = wait_for(lambda: map_path(child.pid).exists() and set(read_map(child.pid)))
+    # A map of the first events may have been written before the rundown ended.
+    known = daemon.describe(child.pid)["symbols"]
+    wait_for(lambda: map_path(child.pid).exists() and len(read_map(child.pid)) > known / 2)
+    listed = set(read_map(child.pid))
     # Precompiled code is in a file, for which perf reads no map.
     asked = {
         e

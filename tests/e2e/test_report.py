@@ -106,7 +106,7 @@ def test_shares_agree_with_perf_report_and_versions_are_together_and_apart(scrat
     jitsym("report", "-i", scratch / "out", "--flamegraph", scratch / "graph.svg")
     frames = frames_of(scratch / "graph.svg")
     colours = {colour for name, colour in frames if name == heavy["name"]}
-    assert len(colours) >= 2
+    assert len(colours) == 1
     assert dict(frames)["JavaMain"] not in colours
     assert {"Ratio.heavy(long)", "JavaMain"} <= set(labels_of(scratch / "graph.svg"))
 

@@ -41,6 +41,17 @@ void buffer_add_utf8(struct buffer *buffer, uint32_t code)
     buffer->size += following + 1;
 }
 
+void buffer_add_utf16(struct buffer *buffer, const uint16_t *units, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t code = units[i];
+
+        if (code >> 10 == 0xd800 >> 10 && i + 1 < count && units[i + 1] >> 10 == 0xdc00 >> 10)
+            code = 0x10000 + ((code & 0x3ff) << 10 | (units[++i] & 0x3ff));
+        buffer_add_utf8(buffer, code);
+    }
+}
+
 void buffer_add_varint(struct buffer *buffer, uint64_t value)
 {
     char *at = buffer_reserve(buffer, VARINT_SIZE_MAX);

@@ -16,7 +16,8 @@ void buffer_free(struct buffer *buffer);
 char *buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_add(struct buffer *buffer, const void *data, size_t size);
 void buffer_add_text(struct buffer *buffer, const char *text);
-void buffer_add_utf8(struct buffer *buffer, uint32_t code);    /* a code point */
+void buffer_add_utf8(struct buffer *buffer, uint32_t code); /* a code point */
+void buffer_add_utf16(struct buffer *buffer, const uint16_t *units, size_t count); /* as UTF-8 */
 void buffer_add_varint(struct buffer *buffer, uint64_t value); /* unsigned LEB128 */
 /* A varint of `value - base`, with the sign in its lowest bit. */
 void buffer_add_difference(struct buffer *buffer, uint64_t value, uint64_t base);

@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "base/clock.h"
-
 #define PIECE_SIZE 5 /* the longest character or escape, and a NUL */
 
 /* The length of the printable UTF-8 character at `s`, or 0. */
@@ -91,9 +89,28 @@ size_t text_clean(char *out, size_t size, const char *text, size_t length)
     return used;
 }
 
-/* A number and at most one of the letters in `units`, which multiplies it by its `scales`. */
-static int parse_scaled(const char *text, int base, const char *units, const uint64_t *scales,
-                        uint64_t *ret)
+char *text_trimmed(const char *text)
+{
+    const char *end = text + strlen(text);
+
+    while (isspace((uint8_t)*text))
+        text++;
+    while (end > text && isspace((uint8_t)end[-1]))
+        end--;
+    return must_have(strndup(text, end - text));
+}
+
+bool text_list_has(const char *list, const char *word)
+{
+    for (size_t length; list && *list; list += length + (list[length] == ' ')) {
+        length = strcspn(list, " ");
+        if (strncasecmp(list, word, length) == 0 && !word[length])
+            return true;
+    }
+    return false;
+}
+
+int parse_number(const char *text, int base, uint64_t *ret)
 {
     char *end;
 
@@ -101,20 +118,10 @@ static int parse_scaled(const char *text, int base, const char *units, const uin
 
     uint64_t value = strtoull(text, &end, base);
 
-    if (errno || end == text || !isxdigit((uint8_t)text[0]))
-        return -EINVAL;
-
-    const char *unit = strchr(units, *end); /* no letter finds the NUL, and so the last scale */
-
-    if (!unit || (*end && end[1]) || __builtin_mul_overflow(value, scales[unit - units], &value))
+    if (errno || end == text || *end || !isxdigit((uint8_t)text[0]))
         return -EINVAL;
     *ret = value;
     return 0;
-}
-
-int parse_number(const char *text, int base, uint64_t *ret)
-{
-    return parse_scaled(text, base, "", (const uint64_t[]){1}, ret);
 }
 
 int parse_pid(const char *text, pid_t *ret)
@@ -125,16 +132,4 @@ int parse_pid(const char *text, pid_t *ret)
         return -EINVAL;
     *ret = (pid_t)value;
     return 0;
-}
-
-int parse_size(const char *text, uint64_t *ret)
-{
-    return parse_scaled(text, 10, "KMG", (const uint64_t[]){KIB, MIB, KIB * MIB, 1}, ret);
-}
-
-int parse_duration(const char *text, uint64_t *ret_nanoseconds)
-{
-    static const uint64_t scales[] = {SECOND, MINUTE, HOUR, 24 * HOUR, SECOND};
-
-    return parse_scaled(text, 10, "smhd", scales, ret_nanoseconds);
 }

@@ -1,4 +1,4 @@
-/* Making a target's bytes safe to show, and reading the numbers that people type. */
+/* Making a target's bytes safe to show, and reading words and numbers. */
 #pragma once
 
 #include "base/memory.h"
@@ -25,8 +25,11 @@ static inline const char *text_after(const char *text, const char *prefix)
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+/* A copy without the white space around it. */
+char *text_trimmed(const char *text);
+/* Whether the word, in any case, is among those that spaces separate. `list` may be NULL. */
+bool text_list_has(const char *list, const char *word);
+
 /* Each takes the whole of `text` or returns -EINVAL. */
 int parse_number(const char *text, int base, uint64_t *ret);
 int parse_pid(const char *text, pid_t *ret);
-int parse_size(const char *text, uint64_t *ret);                 /* 512, 64K, 16M, 1G */
-int parse_duration(const char *text, uint64_t *ret_nanoseconds); /* 30, 30s, 5m, 12h, 7d */

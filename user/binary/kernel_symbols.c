@@ -57,6 +57,17 @@ void kernel_symbols_read(struct kernel_symbols *symbols)
     read_modules(symbols);
 }
 
+uint64_t kernel_symbols_text_start(void)
+{
+    AUTO(fclose) FILE *list = fopen("/proc/kallsyms", "re");
+    AUTO_FREE char *line = NULL;
+
+    for (size_t size; list && getline(&line, &size, list) >= 0;)
+        if (strstr(line, " T _text\n"))
+            return strtoull(line, NULL, 16);
+    return 0;
+}
+
 void kernel_symbols_free(struct kernel_symbols *symbols)
 {
     VECTOR_FOREACH (region, &symbols->regions)

@@ -23,6 +23,8 @@ struct kernel_symbols {
 };
 
 void kernel_symbols_read(struct kernel_symbols *symbols);
+/* Where the kernel's own text begins, or 0. This is far quicker than reading all. */
+uint64_t kernel_symbols_text_start(void);
 void kernel_symbols_free(struct kernel_symbols *symbols);
 /* The function at an address that lies in the region, or NULL. */
 const char *kernel_symbols_find(const struct kernel_symbols *symbols,

@@ -18,7 +18,7 @@ typedef VECTOR(struct profiled_task) profiled_list;
 struct kernel_options {
     pid_list pids;
     VECTOR(uint64_t) cgroups; /* ids */
-    VECTOR(const struct runtime *) runtimes;
+    runtime_list runtimes;
     uint64_t ring_size;
     bool perf_links; /* even where uprobe_multi works */
 };

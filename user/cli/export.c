@@ -25,7 +25,7 @@ static int run(int argc, char **argv)
 
     for (int found; (found = verb_option(argc, argv, "o:", options)) != -1;) {
         if (found == 'a')
-            at = moment_parse(optarg);
+            at = moment_of_option(optarg);
         else
             *(found == 'f' ? &format : &output) = optarg;
     }

@@ -12,8 +12,7 @@ static int run(int argc, char **argv)
                                             {"split", no_argument, NULL, 's'},
                                             {"jitdump", no_argument, NULL, 'j'},
                                             {}};
-    struct inject_options job = {.input_name = "perf.data",
-                                 .find_journal = process_code_sync_journal};
+    struct inject_options job = {.find_journal = process_code_sync_journal};
     struct stat in, out;
 
     for (int found; (found = verb_option(argc, argv, "i:o:", options)) != -1;) {
@@ -22,6 +21,7 @@ static int run(int argc, char **argv)
         job.split |= found == 's';
         job.jitdump |= found == 'j';
     }
+    job.input_name = verb_input(argc, argv, job.input_name);
     verb_no_more(argc, argv);
     if (!job.output)
         exit_usage("-o is missing; usage: jitsym inject %s", inject_verb.arguments);
@@ -38,7 +38,7 @@ static int run(int argc, char **argv)
 
 const struct verb inject_verb = {
     "inject",
-    "[-i IN] -o OUT [--split] [--jitdump]",
+    "[[-i] IN] -o OUT [--split] [--jitdump]",
     "Copy a recording, giving each JIT sample the name of its instant",
     "The names go into OUT" IMAGES_SUFFIX "/, which perf reads along with OUT.\n\n"
     "  -i IN      from perf record, made while jitsymd ran; - is standard input (perf.data)\n"

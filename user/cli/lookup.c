@@ -8,7 +8,8 @@
 #include "runtimes/sources.h"
 #include "symbols/symbol_detail.h"
 
-#define BLANKS " \t\r\n"
+#define SEPARATORS " \t\r\n,;\"'"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static void print_text(const char *label, const char *text)
 {
@@ -78,7 +79,9 @@ static int look_up_input(const struct table *table)
     uint64_t address;
 
     for (size_t size, number = 1; getline(&line, &size, stdin) >= 0; number++) {
-        for (char *rest = line, *word; (word = strtok_r(rest, BLANKS, &rest));) {
+        char *rest = (char *)text_after(line, BYTE_ORDER_MARK) ?: line;
+
+        for (const char *word; (word = strtok_r(rest, SEPARATORS, &rest));) {
             if (parse_number(word, 16, &address) == 0) {
                 print_name(table, address);
             } else {
@@ -99,7 +102,7 @@ static int run(int argc, char **argv)
     AUTO_VECTOR VECTOR(uint64_t) addresses = {};
 
     while (verb_option(argc, argv, "", options) != -1)
-        at = moment_parse(optarg);
+        at = moment_of_option(optarg);
 
     pid_t pid = verb_pid(argc, argv);
 

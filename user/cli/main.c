@@ -5,8 +5,8 @@
 #include "cli/verb.h"
 
 static const struct verb *const verbs[] = {
-    &status_verb, &sync_verb,   &symbols_verb, &lookup_verb, &doctor_verb,
-    &top_verb,    &record_verb, &inject_verb,  &report_verb, &export_verb,
+    &status_verb, &sync_verb,   &symbols_verb, &lookup_verb, &doctor_verb, &top_verb,
+    &record_verb, &inject_verb, &report_verb,  &export_verb, &prune_verb,
 };
 
 static void show_help(void)
@@ -18,7 +18,15 @@ static void show_help(void)
     puts("\n  --run-dir DIR    as given to jitsymd (" RUN_DIRECTORY ")\n"
          "  --state-dir DIR  where the journal is (the daemon's, or else " STATE_DIRECTORY ")\n"
          "  --version        show the version\n\n"
-         "jitsym COMMAND --help tells more.");
+         "jitsym help COMMAND tells more.");
+}
+
+static const struct verb *find_verb(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
+        if (text_equal(verbs[i]->name, name))
+            return verbs[i];
+    exit_usage("unknown command %s; see jitsym --help", name);
 }
 
 static int run(int argc, char **argv)
@@ -52,10 +60,13 @@ static int run(int argc, char **argv)
     }
     if (optind == argc)
         exit_usage("a command is missing; see jitsym --help");
-    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
-        if (text_equal(verbs[i]->name, argv[optind]))
-            return verb_run(verbs[i], argc - optind, argv + optind);
-    exit_usage("unknown command %s; see jitsym --help", argv[optind]);
+    if (!text_equal(argv[optind], "help"))
+        return verb_run(find_verb(argv[optind]), argc - optind, argv + optind);
+    if (argv[optind + 1])
+        return verb_run(find_verb(argv[optind + 1]), 2,
+                        (char *[]){argv[optind + 1], "--help", NULL});
+    show_help();
+    return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)

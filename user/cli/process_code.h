@@ -1,7 +1,7 @@
 /* Where a command gets a process's code from: the daemon, or the journal. Failures are logged. */
 #pragma once
 
-#include "cli/at_option.h"
+#include "cli/moment.h"
 #include "journal/journal_reader.h"
 #include "target/target.h"
 

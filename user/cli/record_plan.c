@@ -188,8 +188,9 @@ void record_plan_parse(char **argv, struct record_plan *plan)
 {
     const struct process_scope *scope = &plan->sampling.scope;
 
-    *plan = (struct record_plan){
-        "perf.data", .sampling = {.frequency = FREQUENCY, .ring_size = scope_ring_size(RING_SIZE)}};
+    *plan = (struct record_plan){"perf.data", .sampling = {.frequency = FREQUENCY,
+                                                           .ring_size = scope_ring_size(RING_SIZE),
+                                                           .names_threads = true}};
     take_words(argv, plan);
     if (scope->cgroup && scope->pids.count)
         exit_usage("give either -p or --cgroup");

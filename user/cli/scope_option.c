@@ -1,49 +1,22 @@
 #include "cli/scope_option.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 
-#include "base/io.h"
-#include "base/text.h"
 #include "capture/requirements.h"
 #include "target/cgroup.h"
 
 #define RING_SIZE_FREE (512 * KIB) /* what any user may lock */
 
-static void check_is_process(pid_t pid)
-{
-    AUTO_FREE char *path = xprintf("/proc/%d/status", pid);
-    AUTO_BUFFER struct buffer status = {};
-
-    if (read_file_at(AT_FDCWD, path, &status, MIB) < 0) {
-        log_message("-p %d: no such process; give the id of a running one", pid);
-        exit(EXIT_FAILURE);
-    }
-
-    const char *line = strstr(status.data, "\nTgid:");
-    long owner = line ? strtol(line + strlen("\nTgid:"), NULL, 10) : pid;
-
-    if (owner != pid)
-        exit_usage("-p %d: that is a thread of process %ld; give -p %ld", pid, owner, owner);
-}
-
 void scope_option_pids(struct process_scope *scope, const char *text)
 {
-    AUTO_FREE char *copy = xstrdup(text);
-    size_t before = scope->pids.count;
-    pid_t pid;
+    struct reason reason;
+    int r = pid_list_parse_running(text, &scope->pids, &reason);
 
-    for (char *rest = copy, *word; (word = strsep(&rest, ", \t\n"));) {
-        if (!*word)
-            continue;
-        if (parse_pid(word, &pid) < 0)
-            exit_usage("-p %s: expected process ids", text);
-        check_is_process(pid);
-        VECTOR_PUSH(&scope->pids, pid);
+    if (r < 0) {
+        log_message("-p %s: %s", text, reason.text);
+        exit(r == -ESRCH ? EXIT_FAILURE : EXIT_USAGE);
     }
-    if (scope->pids.count == before)
-        exit_usage("-p is empty; expected process ids");
 }
 
 void scope_option_cgroup(struct process_scope *scope, const char *text)

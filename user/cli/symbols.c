@@ -143,7 +143,7 @@ static int run(int argc, char **argv)
         if (found == 'm')
             pattern = optarg;
         else if (found == 'a')
-            at = moment_parse(optarg);
+            at = moment_of_option(optarg);
         else
             json = true;
     }

@@ -1,5 +1,4 @@
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/client.h"
 #include "cli/verb.h"
 
@@ -11,8 +10,8 @@ static int run(int argc, char **argv)
     bool detail = false;
 
     for (int found; (found = verb_option(argc, argv, "", options)) != -1;) {
-        if (found == 't' && parse_duration(optarg, &timeout) < 0)
-            exit_usage("--timeout %s: expected a time such as 90s or 5m", optarg);
+        if (found == 't')
+            timeout = verb_duration("--timeout");
         detail |= found == 'd';
     }
     if (detail && geteuid() != 0) {

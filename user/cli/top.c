@@ -15,6 +15,7 @@
 #define RING_SIZE (4 * MIB)
 #define ROWS 20
 #define SYNC_PATIENCE SECOND
+#define DELAY_MIN (200 * MILLISECOND)
 #define DELAY_MAX MINUTE
 
 struct top {
@@ -65,9 +66,10 @@ static void parse(int argc, char **argv, struct top *top)
             top->limit = take_number("--limit", INT32_MAX);
         else if (found == 'u')
             VECTOR_PUSH(&top->for_daemon, xprintf("--probe-under=%s", optarg));
-        else if (found == 'd' &&
-                 (parse_duration(optarg, &top->delay) < 0 || !top->delay || top->delay > DELAY_MAX))
-            exit_usage("-d %s: expected whole seconds, from 1 to 60", optarg);
+        else if (found == 'd')
+            top->delay = verb_duration("-d");
+        if (top->delay < DELAY_MIN || top->delay > DELAY_MAX)
+            exit_usage("-d %s: expected a time from 0.2 to 60 seconds", optarg);
         top->once |= found == 'o';
     }
     verb_no_more(argc, argv);

@@ -20,8 +20,6 @@
 #define INDENT_MAX 24
 #define PERCENT 100.0
 
-typedef VECTOR(const struct node *) node_list;
-
 int top_screen_open(struct top_screen *screen)
 {
     setlocale(LC_CTYPE, "");

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/quantity.h"
 #include "base/scratch.h"
 #include "base/text.h"
 
@@ -53,6 +54,21 @@ pid_t verb_pid(int argc, char **argv)
         exit_usage("%s is not a process id; jitsym status lists them", argv[optind]);
     optind++;
     return pid;
+}
+
+uint64_t verb_duration(const char *option)
+{
+    struct reason expected;
+    uint64_t duration;
+
+    if (parse_duration(optarg, &duration, &expected) < 0)
+        exit_usage("%s %s: expected %s", option, optarg, expected.text);
+    return duration;
+}
+
+const char *verb_input(int argc, char **argv, const char *given)
+{
+    return given ?: optind < argc ? argv[optind++] : "perf.data";
 }
 
 void verb_no_more(int argc, char **argv)

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <getopt.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "formats/control_protocol.h"
 #include "formats/perf_map.h"
@@ -31,20 +31,18 @@ static const struct options defaults = {
     .total_memory = 1024 * MIB,
 };
 
-/* Each of these returns NULL, or what it expected in place of `text`. */
+/* Each of these returns NULL, or what it expected in place of `text`. The program then exits. */
 typedef const char *option_parser(const char *text, void *value);
 
-static const char *take_pid(const char *text, void *list)
+static const char *take_pids(const char *text, void *list)
 {
-    pid_t pid;
+    struct reason reason;
+    int r = pid_list_parse_running(text, list, &reason);
 
-    if (parse_pid(text, &pid) < 0)
-        return "a process id";
-    if (tgkill(pid, pid, 0) < 0 && errno == ESRCH) {
-        log_message("--pid %d: no such process; give the id of a running one", pid);
-        exit(EXIT_FAILURE);
+    if (r < 0) {
+        log_message("--pid %s: %s", text, reason.text);
+        exit(r == -ESRCH ? EXIT_FAILURE : EXIT_USAGE);
     }
-    VECTOR_PUSH((pid_list *)list, pid);
     return NULL;
 }
 
@@ -72,47 +70,25 @@ static const char *take_directory(const char *text, void *list)
     return NULL;
 }
 
-/* Only for a message just before the exit, so it is never freed. */
-static const char *runtime_names(void)
+static const char *take_runtimes(const char *text, void *list)
 {
-    struct buffer names = {};
+    struct reason expected;
 
-    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
-        buffer_add_text(&names, (*runtime)->name);
-        buffer_add(&names, runtime[1] ? "," : "", 1);
-    }
-    return names.data;
-}
-
-static const char *take_runtimes(const char *text, void *value)
-{
-    struct kernel_options *kernel = value;
-    AUTO_FREE char *copy = xstrdup(text);
-
-    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
-        const struct runtime *runtime = runtime_find(name);
-        bool listed = false;
-
-        if (!runtime)
-            return xprintf("some of %s", runtime_names());
-        VECTOR_FOREACH (other, &kernel->runtimes)
-            listed |= *other == runtime;
-        if (!listed)
-            VECTOR_PUSH(&kernel->runtimes, runtime);
-    }
-    return NULL;
+    return runtimes_parse(text, list, &expected) < 0 ? xstrdup(expected.text) : NULL;
 }
 
 static const char *take_size(const char *text, void *value)
 {
-    return parse_size(text, value) < 0 ? "a size such as 64M" : NULL;
+    struct reason expected;
+
+    return parse_size(text, value, &expected) < 0 ? xstrdup(expected.text) : NULL;
 }
 
 static const char *take_ring_size(const char *text, void *value)
 {
     const uint64_t *size = value;
 
-    if (parse_size(text, value) < 0 || !powerof2(*size) || *size < RING_SIZE_MIN ||
+    if (take_size(text, value) || !powerof2(*size) || *size < RING_SIZE_MIN ||
         *size > RING_SIZE_MAX)
         return "a power of two from 128K to 1G";
     return NULL;
@@ -120,7 +96,9 @@ static const char *take_ring_size(const char *text, void *value)
 
 static const char *take_duration(const char *text, void *value)
 {
-    return parse_duration(text, value) < 0 ? "a time such as 90s, 30m, 12h or 7d" : NULL;
+    struct reason expected;
+
+    return parse_duration(text, value, &expected) < 0 ? xstrdup(expected.text) : NULL;
 }
 
 static const char *take_count(const char *text, void *value)
@@ -184,14 +162,14 @@ static const struct flag {
     size_t field;
     const char *help;
 } flags[] = {
-    {"pid", "PID", take_pid, FIELD(kernel.pids),
-     "serve only this process and its descendants (repeatable)"},
+    {"pid", "PIDS", take_pids, FIELD(kernel.pids),
+     "serve only these processes and their descendants (repeatable)"},
     {"cgroup", "PATH", take_cgroup, FIELD(kernel),
      "serve only this cgroup and those below (repeatable)"},
     {"probe-under", "DIR", take_directory, FIELD(probe_under),
      "probe only files under DIR (repeatable)"},
-    {"runtime", "LIST", take_runtimes, FIELD(kernel),
-     "serve only these runtimes, separated by commas"},
+    {"runtime", "LIST", take_runtimes, FIELD(kernel.runtimes),
+     "serve only these runtimes, such as java,node"},
     {"polled", NULL, turn_on, FIELD(polled),
      "put no breakpoint anywhere, and re-read each process's code now and then"},
     {"on-demand", NULL, turn_on, FIELD(on_demand),
@@ -237,7 +215,10 @@ static const char *show_help(const char *text, void *value)
 
         printf("  %-22s %s\n", usage, flag->help);
     }
-    printf("\nRuntimes: %s\n", runtime_names());
+
+    AUTO_FREE char *names = runtimes_names();
+
+    printf("\nRuntimes: %s\n", names);
     exit(EXIT_SUCCESS);
 }
 

@@ -133,14 +133,16 @@ static int write_headers(int fd, uint64_t text_end, uint64_t sections)
 }
 
 /* Not through libelf, which would need all the code in memory, and would fill the file's holes. */
-int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split,
-                source_decoder *decode)
+int image_write(int fd, const struct table *places, const struct table *extras,
+                const struct elf_build_id *id, bool split, source_decoder *decode)
 {
     struct buffer content[SECTIONS] = {};
     Elf64_Shdr sections[SECTIONS];
     uint64_t text_end = fill(content, places, id, split, decode), at = text_end;
     int r = 0;
 
+    for (uint64_t address = 0; batch_encode_table(extras, &address, &content[SECTION_RECORDS]);)
+        continue;
     dwarf_sources_encode(places, text_end, decode,
                          &(struct dwarf_sections){&content[SECTION_INFO],
                                                   &content[SECTION_ABBREVIATIONS],

@@ -23,9 +23,10 @@ static inline bool is_image_path(const char *path)
 
 /*
  * Completes a file in which the code, as far as it is known, is already at its places. With
- * `split`, a symbol that has parts gets an ELF symbol for each.
+ * `split`, a symbol that has parts gets an ELF symbol for each. `extras` lie beyond the places, and
+ * are only for image_read_places().
  */
-int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split,
-                source_decoder *decode);
+int image_write(int fd, const struct table *places, const struct table *extras,
+                const struct elf_build_id *id, bool split, source_decoder *decode);
 /* Fills an empty table with the places of the image that has this id. */
 int image_read_places(int fd, const struct elf_build_id *id, struct table *places);

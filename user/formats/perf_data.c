@@ -1,9 +1,7 @@
 #include "formats/perf_data.h"
 
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 
 #define WINDOW_SIZE (256 * KIB)
@@ -42,8 +40,8 @@ static int add_event(struct perf_data *data, struct perf_event event, struct cur
     return 0;
 }
 
-static bool read_section(const struct perf_data *data, struct perf_section section,
-                         struct buffer *ret)
+bool perf_data_read_section(const struct perf_data *data, struct perf_section section,
+                            struct buffer *ret)
 {
     if (!fits(data, section) || section.size > IDS_MAX * sizeof(uint64_t))
         return false;
@@ -57,9 +55,9 @@ static int read_event(struct perf_data *data, uint64_t offset, struct reason *re
     struct perf_event event = {.stored_attr = {offset, data->header.attr_size - sizeof(event.ids)}};
     AUTO_BUFFER struct buffer attr = {}, ids = {};
 
-    if (!read_section(data, event.stored_attr, &attr) ||
+    if (!perf_data_read_section(data, event.stored_attr, &attr) ||
         read_all_at(data->fd, &event.ids, sizeof(event.ids), offset + attr.size) < 0 ||
-        !read_section(data, event.ids, &ids))
+        !perf_data_read_section(data, event.ids, &ids))
         return truncated(reason);
     return add_event(data, event, buffer_cursor(&attr), buffer_cursor(&ids), reason);
 }
@@ -238,6 +236,10 @@ static int digest(struct perf_data *data, struct reason *reason)
                                           (struct cursor){body.data + attr_size, body.left - attr_size},
                                           reason)
                                     ?: 1;
+    case PERF_RECORD_HEADER_FEATURE:
+        if (data->is_pipe && word < PERF_FEATURES && cursor_take(&body, sizeof(word)))
+            data->features[word] = (struct perf_section){data->position - body.left, body.left};
+        break;
     case PERF_RECORD_HEADER_TRACING_DATA:
         data->payload.size = (uint32_t)word;
         break;
@@ -306,39 +308,4 @@ const struct perf_event *perf_data_event(const struct perf_data *data,
 
     /* The records that perf makes up itself have an id of 0. */
     return found ? &data->events.items[found->event] : key.id ? NULL : first;
-}
-
-uint64_t perf_data_date(const struct perf_data *data)
-{
-    const struct perf_section *section = &data->features[PERF_FEATURE_CLOCK_DATA];
-    struct perf_clock_data clock;
-
-    if (section->size >= sizeof(clock) &&
-        read_all_at(data->fd, &clock, sizeof(clock), section->offset) == 0)
-        return clock.realtime;
-    return clock_from_timespec(data->modified);
-}
-
-/* A feature that is a text has its size first. */
-static bool contradicts(const struct perf_data *data, unsigned feature, const char *text)
-{
-    AUTO_BUFFER struct buffer content = {};
-
-    if (!data->features[feature].size || !read_section(data, data->features[feature], &content))
-        return false;
-
-    struct cursor in = buffer_cursor(&content);
-
-    cursor_take(&in, sizeof(uint32_t));
-    return strcmp(cursor_text(&in), text) != 0;
-}
-
-bool perf_data_is_of_this_boot(const struct perf_data *data)
-{
-    struct utsname machine;
-
-    uname(&machine);
-    return perf_data_date(data) >= clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) &&
-           !contradicts(data, PERF_FEATURE_HOSTNAME, machine.nodename) &&
-           !contradicts(data, PERF_FEATURE_OSRELEASE, machine.release);
 }

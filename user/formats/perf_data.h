@@ -18,6 +18,7 @@ enum {
     PERF_RECORD_HEADER_TRACING_DATA = 66,
     PERF_RECORD_FINISHED_ROUND = 68,
     PERF_RECORD_AUXTRACE = 71,
+    PERF_RECORD_HEADER_FEATURE = 80,
     PERF_RECORD_COMPRESSED = 81,
     PERF_RECORD_COMPRESSED2 = 83,
 };
@@ -67,8 +68,9 @@ struct perf_data {
     struct timespec modified;
     bool is_pipe;
     struct perf_file_header header;
+    /* In the pipe form, these are known as far as it has been read. */
     struct perf_section features[PERF_FEATURES];
-    VECTOR(struct perf_event) events; /* in the pipe form, as far as it has been read */
+    VECTOR(struct perf_event) events;
     VECTOR(struct perf_id) ids;
 
     uint64_t position, end;      /* of the records, in the file */
@@ -96,10 +98,9 @@ int perf_data_next(struct perf_data *data, const struct perf_event_header **ret,
 /* The event that one of the kernel's records belongs to, or NULL. */
 const struct perf_event *perf_data_event(const struct perf_data *data,
                                          const struct perf_event_header *record);
-/* About when it was recorded, on CLOCK_REALTIME. */
-uint64_t perf_data_date(const struct perf_data *data);
-/* As far as it tells: whether it was recorded on this machine, since its last boot. */
-bool perf_data_is_of_this_boot(const struct perf_data *data);
+/* Replaces the buffer's content. False if the section is not within the file. */
+bool perf_data_read_section(const struct perf_data *data, struct perf_section section,
+                            struct buffer *ret);
 
 static inline bool perf_has_feature(const struct perf_file_header *header, unsigned feature)
 {

@@ -81,6 +81,14 @@ void perf_make_command(const struct perf_event_attr *attr, struct perf_origin or
     make(attr, origin, BYTES(record), TEXT(name), out);
 }
 
+void perf_make_note(const struct perf_event_attr *attr, struct perf_origin origin,
+                    enum note_kind kind, const char *text, struct buffer *out)
+{
+    struct perf_note record = {{PERF_RECORD_CGROUP}, origin.tid, kind, PERF_NOTE_MARK};
+
+    make(attr, origin, BYTES(record), TEXT(text), out);
+}
+
 void perf_make_loss(const struct perf_event_attr *attr, uint64_t time, uint64_t count,
                     struct buffer *out)
 {

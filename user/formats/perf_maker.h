@@ -11,6 +11,8 @@ void perf_make_kernel_mapping(const struct perf_event_attr *attr,
                               const struct kernel_region *region, struct buffer *out);
 void perf_make_command(const struct perf_event_attr *attr, struct perf_origin origin,
                        const char *name, struct buffer *out);
+void perf_make_note(const struct perf_event_attr *attr, struct perf_origin origin,
+                    enum note_kind kind, const char *text, struct buffer *out);
 void perf_make_loss(const struct perf_event_attr *attr, uint64_t time, uint64_t count,
                     struct buffer *out);
 /* As many as the data needs, and so none if there is none. */

@@ -141,6 +141,17 @@ const struct perf_attachment *perf_parse_attachment(const struct perf_event_head
                : NULL;
 }
 
+const struct perf_note *perf_parse_note(const struct perf_event_header *record)
+{
+    const struct perf_note *note = (const void *)record;
+
+    return record->type == PERF_RECORD_CGROUP && record->size > sizeof(*note) &&
+                   note->mark == PERF_NOTE_MARK &&
+                   memchr(note->text, 0, record->size - sizeof(*note))
+               ? note
+               : NULL;
+}
+
 uint64_t perf_record_loss(const struct perf_event_header *record)
 {
     const struct lost_record *loss = (const void *)record;

@@ -44,6 +44,24 @@ struct perf_comm_record {
     char name[];
 };
 
+/*
+ * What we know of a task that the kernel's records do not tell. perf warns of records that it does
+ * not know, so a note poses as the record of a cgroup, with an id that no cgroup has.
+ */
+#define PERF_NOTE_MARK 0xff6a
+
+enum note_kind {
+    NOTE_CONTAINER,   /* of a process: its id */
+    NOTE_THREAD_NAME, /* in place of the kernel's, which is cut */
+};
+
+struct perf_note {
+    struct perf_event_header header;
+    uint32_t tid;
+    uint16_t kind, mark;
+    char text[];
+};
+
 /* What a record that is no sample ends with, but for its ids and its CPU. */
 struct perf_origin {
     uint32_t pid, tid;
@@ -57,6 +75,7 @@ bool perf_parse_sample(const struct perf_data *data, const struct perf_event_hea
 bool perf_parse_mapping(const struct perf_event_header *record, struct perf_mapping *ret);
 bool perf_parse_kernel_mapping(const struct perf_event_header *record, struct perf_mapping *ret);
 const struct perf_attachment *perf_parse_attachment(const struct perf_event_header *record);
+const struct perf_note *perf_parse_note(const struct perf_event_header *record);
 
 /* How many records it says were lost. */
 uint64_t perf_record_loss(const struct perf_event_header *record);

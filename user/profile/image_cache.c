@@ -5,12 +5,6 @@
 #include "base/hash.h"
 #include "formats/image.h"
 
-struct cached_image {
-    const struct mapped_object *object;
-    struct table table;
-    UT_hash_handle hh;
-};
-
 void image_cache_free(struct image_cache *cache)
 {
     HASH_FREE(cache->images, image, table_free(&image->table));

@@ -3,6 +3,12 @@
 
 #include "profile/address_space.h"
 
+struct cached_image {
+    const struct mapped_object *object;
+    struct table table;
+    UT_hash_handle hh;
+};
+
 /* Set `recording`, and leave the rest zero. */
 struct image_cache {
     const char *recording; /* its path, since its images may have been moved along with it */

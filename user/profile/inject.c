@@ -72,6 +72,7 @@ static int write_recording(struct injection *injection, int fd, struct image_set
     int r = recording_play(injection->data, &stream, &view.listener, &injection->progress,
                            &injection->reason);
 
+    images->stamp_offset = stream.stamp_offset;
     if (injection->options->held)
         add_build_ids(injection->options->held, &output);
 
@@ -140,7 +141,7 @@ int inject(const struct inject_options *options)
                                   data,
                                   {&journal, survey.clock,
                                    .recorded = clock_from_timespec(data->modified),
-                                   .held = options->held},
+                                   .held = options->held, .provenance = survey.provenance},
                                   progress,
                                   naming_tally_new()};
 

@@ -84,7 +84,8 @@ static int open_under(const struct native_files *natives, const char *root,
     bool by_id = memcmp(&object->id, &(struct elf_build_id){}, sizeof(object->id)) != 0;
 
     /* A file that is rebuilt or overwritten often keeps its inode's number. */
-    if (by_id ? !has_id(fd, &object->id) : clock_from_timespec(status.st_mtim) > natives->recorded)
+    if (by_id ? !has_id(fd, &object->id)
+              : natives->are_foreign || clock_from_timespec(status.st_mtim) > natives->recorded)
         return -1;
     return TAKE_FD(fd);
 }
@@ -109,7 +110,9 @@ static int open_object(struct native_files *natives, const struct mapped_object 
     if (held)
         return fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
 
-    int fd = text_equal(object->path, "[vdso]") ? copy_vdso() : open_under(natives, root, object);
+    int fd = text_equal(object->path, "[vdso]") && !natives->are_foreign
+                 ? copy_vdso()
+                 : open_under(natives, root, object);
 
     fd = fd < 0 ? open_under(natives, "/", object) : fd;
     return fd < 0 && natives->recording ? open_copy(natives, object) : fd;

@@ -8,6 +8,7 @@ struct native_files {
     uint64_t recorded;       /* given: a CLOCK_REALTIME time by which the recording had ended */
     struct held_files *held; /* given, or NULL */
     const char *recording; /* given, or NULL: the injected one, beside which there may be copies */
+    bool are_foreign; /* given: of another machine, so that only a build id proves one the same */
     struct native_file *files;
 };
 

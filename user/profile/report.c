@@ -1,71 +1,105 @@
 #include "profile/report.h"
 
-#include "base/clock.h"
-#include "profile/sources/recording.h"
-#include "profile/sources/survey.h"
-#include "profile/views/naming_tally.h"
+#include "profile/function_matching.h"
+#include "profile/views/tables.h"
 
-static int summarize(struct summary_view view, struct perf_data *data,
-                     const struct name_sources *sources, struct progress *progress,
-                     struct reason *reason)
+#define ROWS 20
+#define TASK_ROWS 10
+#define FINDING_ROWS 5
+#define JSON_DIGITS 6
+
+static void add_views(struct report *report, const struct report_request *request, view_list *views)
 {
-    CLEANUP(naming_tally_free) struct naming_tally tally = naming_tally_new();
-    CLEANUP(sample_stream_free) struct sample_stream stream;
-
-    sample_stream_init(&stream, sources);
-    sample_stream_add_view(&stream, &view.view);
-    if (sources->journal)
-        sample_stream_add_view(&stream, &tally.view);
-
-    int r = recording_play(data, &stream, NULL, progress, reason);
-
-    if (r == 0 && sources->journal)
-        naming_tally_log(&tally);
-    return r;
+    VECTOR_PUSH(views, &report->summary.view);
+    if (request->function) {
+        VECTOR_PUSH(views, &report->focus.view);
+    } else if (request->wants_tables) {
+        VECTOR_PUSH(views, &report->tasks.view);
+        VECTOR_PUSH(views, &report->findings.view);
+    }
 }
 
-static enum measure measure_of(const struct perf_event_attr *attr)
+static int add_now(struct report *report, const struct report_request *request)
 {
-    bool is_software = attr->type == PERF_TYPE_SOFTWARE;
-    bool is_switch = is_software && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES;
+    AUTO_VECTOR view_list views = {};
 
-    /* That is how the sampler's differs from perf's event of the same name. */
-    if (is_switch && attr->context_switch && attr->sample_regs_user &&
-        !(attr->sample_type & PERF_SAMPLE_STACK_USER))
-        return MEASURE_WAITING;
-    return is_switch || attr->type == PERF_TYPE_TRACEPOINT ? MEASURE_EVENTS : MEASURE_RUNNING;
+    add_views(report, request, &views);
+    if (request->wants_pprof)
+        VECTOR_PUSH(&views, &report->pprof.view);
+    return playing_run(&(struct playing){&request->now, &request->choice, &views, &report->summary,
+                                         &report->findings});
 }
 
-int report_add(struct summary *summary, enum side side, const struct report_input *input)
+/* It is read twice: first to learn which of its functions is which of the later ones. */
+static int add_before(struct report *report, const struct report_request *request)
 {
-    CLEANUP(journal_reader_free) struct journal_reader journal = {.directory = -1};
-    AUTO(perf_data_free) struct perf_data *data = NULL;
-    CLEANUP(survey_free) struct survey survey = {};
-    struct progress progress = progress_begin("reading");
-    struct reason reason;
-    int r = perf_data_open(input->fd, &data, &reason);
+    CLEANUP(summary_free) struct summary alone = summary_new();
+    view_list views = {&(struct sample_view *){&alone.view}, 1};
+    struct playing playing = {&request->before, &request->choice, &views};
 
-    r = r ?: survey_take(&survey, data, true, &progress, &reason);
-    if (r == 0 && survey.first_event == SIZE_MAX)
-        r = refuse(&reason, -ENODATA, "it has no samples");
+    alone.side = report->summary.side = SIDE_BEFORE;
 
-    bool needs_journal = r == 0 && survey_needs_journal(&survey, data);
+    int r = playing_run(&playing);
 
-    if (needs_journal)
-        r = survey_check(&survey, data, &reason);
     if (r < 0)
-        return log_error(r, "%s: %s", input->path, reason.text);
-    if (needs_journal &&
-        (r = survey_read_journal(&survey, data, input->path, input->find_journal, &journal)) < 0)
         return r;
 
-    struct name_sources sources = {
-        needs_journal ? &journal : NULL, survey.clock, needs_journal ? NULL : input->path,
-        clock_from_timespec(data->modified), .is_of_this_boot = perf_data_is_of_this_boot(data)};
+    CLEANUP(function_matching_free)
+    struct function_matching matching = function_matching_new(&alone, &report->summary);
 
-    if (side == SIDE_NOW)
-        summary->measure = measure_of(&data->events.items[survey.first_event].attr);
-    r = summarize(summary_view_new(summary, side, survey.first_event), data, &sources, &progress,
-                  &reason);
-    return r < 0 ? log_error(r, "%s: %s", input->path, reason.text) : 0;
+    add_views(report, request, &matching.followers);
+    views.items[0] = &matching.view;
+    playing.is_quiet = true;
+    return playing_run(&playing);
+}
+
+int report_make(struct report *report, const struct report_request *request)
+{
+    *report = (struct report){
+        summary_new(), task_tables_new(&report->summary), jit_findings_new(&report->summary),
+        function_focus_new(&report->summary, request->function), pprof_view_new()};
+    report->summary.has_before = request->before.path;
+
+    int r = add_now(report, request);
+
+    if (r == 0 && request->before.path)
+        r = add_before(report, request);
+    return r == 0 && request->function ? function_focus_check(&report->focus) : r;
+}
+
+void report_free(struct report *report)
+{
+    summary_free(&report->summary);
+    task_tables_free(&report->tasks);
+    jit_findings_free(&report->findings);
+    function_focus_free(&report->focus);
+    pprof_view_free(&report->pprof);
+}
+
+void report_print_text(struct report *report, size_t limit, FILE *out)
+{
+    tables_print_headline(&report->summary, out);
+    if (report->focus.wanted) {
+        function_focus_print(&report->focus, limit ?: ROWS, out);
+        return;
+    }
+    task_tables_print(&report->tasks, limit ?: TASK_ROWS, out);
+    tables_print_rankings(&report->summary, limit ?: ROWS, out);
+    if (report->summary.measure == MEASURE_RUNNING)
+        jit_findings_print(&report->findings, limit ?: FINDING_ROWS, out);
+}
+
+void report_print_json(struct report *report, size_t limit, FILE *out)
+{
+    AUTO(json_decref) json_t *object = tables_describe(&report->summary, limit ?: SIZE_MAX);
+
+    if (report->focus.wanted) {
+        json_object_set_new(object, "focus",
+                            function_focus_describe(&report->focus, limit ?: SIZE_MAX));
+    } else {
+        task_tables_describe(&report->tasks, limit ?: SIZE_MAX, object);
+        jit_findings_describe(&report->findings, limit ?: SIZE_MAX, object);
+    }
+    json_dumpf(object, out, JSON_INDENT(2) | JSON_REAL_PRECISION(JSON_DIGITS));
+    fputc('\n', out);
 }

@@ -15,6 +15,16 @@
 /* What outputs show in place of the missing callers of a cut stack. */
 #define CUT_NAME "[cut stack]"
 
+/* Likewise for the container of a process that is in none. */
+#define NO_CONTAINER "[none]"
+
+/* A thread. A process is known by its first. */
+struct task {
+    uint32_t serial;       /* tells it from the other holders of its id */
+    const char *name;      /* its runtime's, or else the kernel's; one line of valid UTF-8 */
+    const char *container; /* a process's, as the engines show it; or "" */
+};
+
 struct sample {
     uint64_t time; /* on CLOCK_MONOTONIC, if the names come from the journal */
     uint32_t pid, tid;
@@ -23,7 +33,8 @@ struct sample {
     bool cut;        /* its outermost callers are missing */
 
     /* The stream fills in the rest. */
-    const char *command;                   /* its process's, as one line of valid UTF-8 */
+    uint64_t stamp; /* its time on its source's clock */
+    const struct task *process, *thread;
     const struct process_history *history; /* its process's, or NULL if the journal has none */
     bool unwound;                          /* here, and not by its source */
     bool marked;                           /* its source's chain has got marks here */
@@ -55,3 +66,5 @@ struct sample_view {
      */
     bool needs_names;
 };
+
+typedef VECTOR(struct sample_view *) view_list;

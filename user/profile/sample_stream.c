@@ -4,14 +4,12 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "profile/splice.h"
 
 #define NATIVE_FILES_KEPT 256
 
 struct sampled_process {
     uint32_t pid;
-    char command[4 * COMM_SIZE];
     struct process_history *history;
     uint64_t recheck; /* when the pid may have another holder */
     UT_hash_handle hh;
@@ -21,7 +19,8 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 {
     *stream = (struct sample_stream){
         .sources = *sources,
-        .natives = {sources->recorded, sources->held, sources->injected_path},
+        .natives = {sources->recorded, sources->held, sources->injected_path,
+                    sources->provenance == FROM_OTHER_MACHINE},
         .unwinder = {&stream->spaces,
                      &stream->natives,
                      {{sources->journal ? sources->journal->state_directory : NULL},
@@ -33,6 +32,7 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 void sample_stream_free(struct sample_stream *stream)
 {
     HASH_FREE(stream->processes, process);
+    task_table_free(&stream->tasks);
     kernel_names_free(&stream->kernel);
     symbolizer_free(&stream->symbolizer);
     unwinder_free(&stream->unwinder);
@@ -57,26 +57,10 @@ static struct sampled_process *get_process(struct sample_stream *stream, uint32_
     HASH_FIND(hh, stream->processes, &pid, sizeof(pid), process);
     if (!process) {
         process = NEW(struct sampled_process);
-        *process = (struct sampled_process){pid, "[process]"};
+        *process = (struct sampled_process){pid};
         HASH_ADD(hh, stream->processes, pid, sizeof(pid), process);
     }
     return process;
-}
-
-void sample_stream_set_command(struct sample_stream *stream, uint32_t pid, const char *command,
-                               size_t length)
-{
-    struct sampled_process *process = get_process(stream, pid);
-
-    text_clean(process->command, sizeof(process->command), command, length);
-}
-
-void sample_stream_fork(struct sample_stream *stream, uint32_t pid, uint32_t parent)
-{
-    struct sampled_process *child = get_process(stream, pid);
-
-    memcpy(child->command, get_process(stream, parent)->command, sizeof(child->command));
-    address_spaces_reset(&stream->spaces, pid, parent);
 }
 
 /* Brings the history of the sample's process to the sample's instant. */
@@ -87,12 +71,12 @@ static void find_process(struct sample_stream *stream, struct sample *sample)
 
     if (journal)
         sample->time = journal_reader_convert(journal, stream->sources.clock, sample->time);
+    stream->stamp_offset = sample->stamp - sample->time;
     if (journal && sample->time >= process->recheck)
         process->history =
             journal_reader_history(journal, (pid_t)sample->pid, sample->time, &process->recheck);
     if (process->history)
         history_advance(process->history, sample->time);
-    sample->command = process->command;
     sample->history = process->history;
 }
 
@@ -137,6 +121,11 @@ int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
     struct sample *sample = &raw->sample;
     int r = 0;
 
+    sample->stamp = sample->time;
+    sample->process = task_table_get(&stream->tasks, sample->pid, sample->pid);
+    sample->thread = task_table_get(&stream->tasks, sample->pid, sample->tid);
+    if (stream->filter && !sample_filter_admits(stream->filter, sample))
+        return 0;
     find_process(stream, sample);
     find_physical_frames(stream, raw);
     sample->frames = stream->frames;
@@ -172,6 +161,7 @@ void sample_stream_trim(struct sample_stream *stream)
             free(process);
         }
     }
+    task_table_trim(&stream->tasks);
     symbolizer_forget(&stream->symbolizer);
     unwinder_free(&stream->unwinder);
     if (native_files_count(&stream->natives) > NATIVE_FILES_KEPT)

@@ -6,8 +6,16 @@
 
 #include "journal/journal_reader.h"
 #include "profile/kernel_names.h"
+#include "profile/sample_filter.h"
 #include "profile/symbolizer.h"
+#include "profile/task_table.h"
 #include "profile/unwinder.h"
+
+enum provenance {
+    FROM_THIS_BOOT, /* so the running kernel can name its frames, and processes can be asked */
+    FROM_OTHER_BOOT,
+    FROM_OTHER_MACHINE,
+};
 
 /* Where a stream gets its names from. */
 struct name_sources {
@@ -21,20 +29,23 @@ struct name_sources {
     /* A native file that has changed since this CLOCK_REALTIME time is not believed. */
     uint64_t recorded;
     struct held_files *held; /* or NULL */
-    bool is_of_this_boot;    /* so that the running kernel can name its frames */
-    bool is_live;            /* the journal is being followed */
+    enum provenance provenance;
+    bool is_live; /* the journal is being followed */
 };
 
 struct sample_stream {
     struct name_sources sources;
-    VECTOR(struct sample_view *) views;
+    view_list views;
+    struct sample_filter *filter; /* optional */
+    struct task_table tasks;
     struct address_spaces spaces;
     struct sampled_process *processes;
     struct native_files natives;
     struct unwinder unwinder;
     struct symbolizer symbolizer;
     struct kernel_names kernel;
-    uint64_t lost; /* samples that the source says it has lost */
+    uint64_t stamp_offset; /* its source's clock less the journal's, at the latest sample */
+    uint64_t lost;         /* samples that the source says it has lost */
 
     /* Kept from one sample to the next, for their memory. */
     physical_frame_list physical, spliced;
@@ -45,9 +56,6 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 void sample_stream_free(struct sample_stream *stream);
 void sample_stream_add_view(struct sample_stream *stream, struct sample_view *view);
 
-void sample_stream_set_command(struct sample_stream *stream, uint32_t pid, const char *command,
-                               size_t length);
-void sample_stream_fork(struct sample_stream *stream, uint32_t pid, uint32_t parent);
 /* Returns the first failure of a view. */
 int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw);
 

@@ -50,18 +50,25 @@ struct instance {
     struct reason note; /* what `status` should say of this process, or "" */
 };
 
+struct runtime_thread {
+    pid_t tid;       /* as its process sees it */
+    uint64_t object; /* the runtime's struct for it */
+};
+
+typedef VECTOR(struct runtime_thread) runtime_thread_list;
+
 /*
- * For a runtime whose frames are on its heap, or point to functions there. The sampler's BPF
- * program finds those frames, and these functions, which run in jitsym, do the rest.
+ * What jitsym reads from a runtime's heap while it samples: the names of threads, and frames that
+ * are on the heap or point to functions there. The sampler's BPF program finds those frames.
  */
 struct heap_reader {
     enum heap_runtime id;
     /* As runtime.inspect(), but nothing is to be probed. */
     int (*inspect)(struct elf_file *file, struct build *build);
-    /* Fills in its part of the process's guide. */
+    /* Optional: fills in its part of the process's guide. */
     void (*guide)(const struct instance *instance, struct heap_guide *guide);
 
-    /* The rest is for one that has heap_frames. */
+    /* These are for one that has heap_frames. */
 
     /*
      * The function of a frame that was sampled a moment ago; NULL if it has gone or moved since.
@@ -74,10 +81,30 @@ struct heap_reader {
     bool (*is_interpreter)(const char *function);
     /* Whether this native function runs one bytecode, and so counts as the interpreted function. */
     bool (*is_handler)(const char *function);
+
+    /* These are optional, and append. A name is believed only if it begins with the kernel's. */
+    void (*list_threads)(const struct instance *instance, runtime_thread_list *threads);
+    void (*name_thread)(const struct instance *instance, uint64_t object, struct buffer *name);
+};
+
+/* What a runtime spends time on besides the program's compiled code. */
+enum chore {
+    CHORE_INTERPRETER,
+    CHORE_COMPILER,
+    CHORE_COLLECTOR,
+    CHORES,
+};
+
+/* Patterns for fnmatch(), with | between them. Either may be NULL. */
+struct chore_patterns {
+    /* Native functions. All that they call counts too, except for an interpreter's. */
+    const char *functions;
+    const char *threads; /* by the kernel's names */
 };
 
 struct runtime {
     const char *name;
+    const char *aliases; /* optional: what else people call it, with spaces between */
     const struct heap_reader *heap_reader; /* optional */
 
     /* About a file. */
@@ -138,6 +165,9 @@ struct runtime {
     /* Decodes a symbol's DETAIL_DEBUG_DATA. If that is damaged, the cursor or the table fails. */
     void (*decode_debug_data)(const struct symbol *symbol, struct cursor *data,
                               struct source_table *table);
+    /* The tiers that cannot be bettered, with spaces between; NULL if it has no ladder of tiers. */
+    const char *top_tiers;
+    struct chore_patterns chores[CHORES];
     /* Where a symbol's name includes its tier: appends the name that all its versions share. */
     void (*spell_method)(const struct symbol *symbol, struct buffer *name);
     /* Appends that name as the language's users write it; or nothing, if it cannot be improved. */
@@ -149,6 +179,13 @@ extern const struct runtime *const runtimes[];
 extern const size_t runtime_count;
 
 const struct runtime *runtime_find(const char *name);
+
+typedef VECTOR(const struct runtime *) runtime_list;
+
+/* Adds those that are not yet there, from names or aliases in any case, with commas or spaces. */
+int runtimes_parse(const char *text, runtime_list *list, struct reason *expected);
+/* Of all, with commas between. The caller frees it. */
+char *runtimes_names(void);
 
 typedef VECTOR(struct build *) build_list;
 

@@ -16,6 +16,7 @@ struct sampler_options {
     bool by_clock;      /* even where the processor can count its cycles */
     bool off_cpu;       /* a sample is taken whenever a thread stops running */
     size_t ring_size;   /* a power of two */
+    bool names_threads; /* by their runtimes, where the kernel cuts a name */
 };
 
 struct cpu_ring {

@@ -6,6 +6,7 @@
 #include "formats/perf_maker.h"
 #include "sampler/heap_functions.h"
 #include "sampler/process_records.h"
+#include "sampler/task_notes.h"
 
 /* How the samples of both events begin. */
 struct sample_head {
@@ -43,7 +44,9 @@ struct sampler {
     struct sampling_events events;
     struct perf_data format; /* describes the records, for those who parse them */
     struct process_records processes;
+    struct found_runtimes runtimes;
     struct heap_functions functions;
+    struct task_notes notes;
     VECTOR(struct ring_reading) readings;
     struct wait *waits;
     struct buffer first; /* the records of what was there before */
@@ -63,11 +66,13 @@ int sampler_open(const struct sampler_options *options, struct sampler **ret, st
     VECTOR_FOREACH (cpu, &sampler->events.cpus)
         VECTOR_PUSH(&sampler->readings, (struct ring_reading){cpu->ring});
     sampler->processes.attr = &sampler->events.attr;
-    sampler->functions.events = &sampler->events;
+    sampler->runtimes.events = &sampler->events;
+    sampler->functions = (struct heap_functions){&sampler->events.attr, &sampler->runtimes};
+    sampler->notes = (struct task_notes){options->names_threads ? &sampler->runtimes : NULL};
     process_records_add_kernel(&sampler->processes, &sampler->first);
     /* So that their first samples have heap frames too. */
     VECTOR_FOREACH (pid, &pids)
-        heap_functions_inspect(&sampler->functions, *pid);
+        found_runtimes_of(&sampler->runtimes, *pid);
     sampling_events_switch(&sampler->events, true);
     VECTOR_FOREACH (pid, &pids)
         process_records_add(&sampler->processes, *pid, 0, &sampler->first);
@@ -105,7 +110,9 @@ void sampler_free(struct sampler *sampler)
         forget_wait(sampler, sampler->waits);
     VECTOR_FOREACH (reading, &sampler->readings)
         copies_free(&reading->copies);
+    task_notes_free(&sampler->notes);
     heap_functions_free(&sampler->functions);
+    found_runtimes_free(&sampler->runtimes);
     process_records_free(&sampler->processes);
     sampling_events_free(&sampler->events);
     free(sampler->readings.items);
@@ -218,6 +225,7 @@ static void take_sample(struct sampler *sampler, struct copies *copies,
     if (!has_copies)
         copies_begin(copies, 0);
     process_records_add(&sampler->processes, sample->pid, sample->time, out);
+    task_notes_add(&sampler->notes, &sampler->events.attr, origin_of(sample), NULL, out);
     if (has_copies)
         heap_functions_resolve(&sampler->functions, origin_of(sample), (void *)copies->frames.data,
                                copies->frames.size / sizeof(struct heap_frame),
@@ -254,7 +262,13 @@ static void take_record(struct sampler *sampler, struct ring_reading *reading,
         return;
     default:
         process_records_follow(&sampler->processes, record, reading->time, out);
-        heap_functions_follow(&sampler->functions, record);
+        found_runtimes_follow(&sampler->runtimes, record);
+        /* A brief child has gone before it can be asked, so it takes after its parent. */
+        if (record->type == PERF_RECORD_FORK)
+            task_notes_add_container(&sampler->notes, &sampler->events.attr,
+                                     ((const struct perf_task_record *)record)->parent_pid,
+                                     reading->time, out);
+        task_notes_follow(&sampler->notes, record);
         buffer_add(out, record, record->size);
     }
 }
@@ -317,6 +331,7 @@ void sampler_drain(struct sampler *sampler, struct buffer *out)
     }
     if (sampler->has_new_loss)
         add_loss(sampler, until, out);
+    found_runtimes_trim(&sampler->runtimes);
     if (!sampler->waits)
         heap_functions_trim(&sampler->functions);
 }

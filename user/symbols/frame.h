@@ -61,3 +61,8 @@ struct frame {
 };
 
 typedef VECTOR(struct frame) frame_list;
+
+static inline const char *frame_title(const struct frame *frame)
+{
+    return frame->title ?: frame->function;
+}

@@ -7,6 +7,43 @@
 
 #define LIST_SIZE_MAX (64 * MIB)
 
+int pid_list_parse(const char *text, pid_list *pids, struct reason *reason)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    size_t before = pids->count;
+
+    for (char *rest = copy, *word; (word = strtok_r(rest, ", \t\r\n", &rest));)
+        if (parse_pid(word, VECTOR_PUSH(pids, 0)) < 0)
+            return refuse(reason, -EINVAL, "expected a process id, and %s is none", word);
+    return pids->count == before ? refuse(reason, -EINVAL, "it is empty; expected process ids") : 0;
+}
+
+static int check_is_process(pid_t pid, struct reason *reason)
+{
+    AUTO_FREE char *path = xprintf("/proc/%d/status", pid);
+    AUTO_BUFFER struct buffer status = {};
+
+    if (read_file_at(AT_FDCWD, path, &status, MIB) < 0)
+        return refuse(reason, -ESRCH, "no such process as %d; give the id of a running one", pid);
+
+    const char *line = strstr(status.data, "\nTgid:");
+    long owner = line ? strtol(line + strlen("\nTgid:"), NULL, 10) : pid;
+
+    return owner == pid ? 0
+                        : refuse(reason, -EINVAL, "%d is a thread of process %ld; give %ld", pid,
+                                 owner, owner);
+}
+
+int pid_list_parse_running(const char *text, pid_list *pids, struct reason *reason)
+{
+    size_t first = pids->count;
+    int r = pid_list_parse(text, pids, reason);
+
+    for (size_t i = first; r == 0 && i < pids->count; i++)
+        r = check_is_process(pids->items[i], reason);
+    return r;
+}
+
 void pid_list_read(const char *path, pid_list *pids)
 {
     AUTO_BUFFER struct buffer text = {};

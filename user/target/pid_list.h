@@ -1,12 +1,16 @@
-/* Lists of processes and threads, from /proc. Each function appends. */
+/* Lists of processes and threads, from /proc or as typed. Each function appends. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/log.h"
 
 #define PID_LIMIT (4 * MIB) /* the kernel's */
 
 typedef VECTOR(pid_t) pid_list;
 
+/* From ids that commas or white space separate, as pgrep and pidof print them. */
+int pid_list_parse(const char *text, pid_list *pids, struct reason *reason);
+/* The same, for processes that must be running: -ESRCH for one that is not. */
+int pid_list_parse_running(const char *text, pid_list *pids, struct reason *reason);
 /* From a file of ids that white space separates. */
 void pid_list_read(const char *path, pid_list *pids);
 void pid_list_processes(pid_list *pids);

@@ -3,7 +3,6 @@
 #include <locale.h>
 #include <wchar.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 
 TEST(clean_text_of_any_bytes_is_printable_utf8_that_fits)
@@ -34,17 +33,4 @@ TEST(a_cut_keeps_both_ends)
 
     text_clean(out, sizeof(out), name, strlen(name));
     assert_string_equal(out, "render /a[...]c/view.js");
-}
-
-TEST(numbers_take_their_units_and_nothing_else)
-{
-    static const char *const bad[] = {"", "-1", " 1", "1 ", "1KK", "1T", "K", "99999999999G"};
-    uint64_t value;
-
-    assert_int_equal(parse_size("64K", &value), 0);
-    assert_int_equal(value, 65536);
-    assert_int_equal(parse_duration("2d", &value), 0);
-    assert_int_equal(value, 172800 * SECOND);
-    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-        assert_true(parse_size(bad[i], &value) < 0);
 }

@@ -29,11 +29,11 @@ TEST(one_frame_is_expanded_into_its_inlined_functions_and_a_view_shows_them_in_c
     struct native_files natives = {};
     CLEANUP(symbolizer_free)
     struct symbolizer symbolizer = {&spaces, &natives, .gives_names = true};
-    CLEANUP(summary_free) struct summary summary = {};
-    struct summary_view view = summary_view_new(&summary, SIDE_NOW, 0);
+    CLEANUP(summary_free) struct summary summary = summary_new();
+    const struct task program = {1, "program", ""};
     struct process_history *history = NEW(struct process_history);
     struct sample sample = {
-        .pid = 1, .weight = 1, .cut = true, .command = "program", .history = history};
+        .pid = 1, .weight = 1, .cut = true, .process = &program, .history = history};
     AUTO_FREE char *text = NULL;
     size_t size;
 
@@ -50,7 +50,7 @@ TEST(one_frame_is_expanded_into_its_inlined_functions_and_a_view_shows_them_in_c
     for (size_t i = 0; i < 3; i++)
         assert_int_equal(sample.frames.items[i].address, OUTER + 4);
     for (int i = 0; i < 2; i++)
-        assert_int_equal(view.view.add(&view.view, &sample), 0);
+        assert_int_equal(summary.view.add(&summary.view, &sample), 0);
 
     FILE *out = open_memstream(&text, &size);
 

@@ -6,6 +6,7 @@
 #define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE
 #define ARCH_ARGUMENTS 6 /* that are passed in registers */
 #define ARCH_BREAKPOINT_SIZE 1
+#define ARCH_KERNEL_TEXT_DEFAULT 0xffffffff81000000 /* where it lies if it is not randomized */
 #define ARCH_LINKAGE_JUMP_SIZE 6
 #define ARCH_REFERENCE_SIZE 4 /* the most bytes that make up one reference to an address */
 

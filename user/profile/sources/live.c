@@ -10,9 +10,8 @@ int live_source_open(struct live_source *live, const struct sampler_options *opt
                      const char *state_directory, struct reason *reason)
 {
     journal_follower_init(&live->follower, state_directory);
-    sample_stream_init(&live->stream,
-                       &(struct name_sources){&live->follower.journal, STAMP_MONOTONIC,
-                                              .is_of_this_boot = true, .is_live = true});
+    sample_stream_init(&live->stream, &(struct name_sources){&live->follower.journal,
+                                                             STAMP_MONOTONIC, .is_live = true});
     live->format = NEW(struct perf_data);
     live->playback = (struct playback){live->format, &live->stream};
     live->since = live->trimmed = clock_now();

@@ -20,22 +20,22 @@ static struct mapping_change follow_mapping(struct address_spaces *spaces,
 static struct mapping_change follow_fork(struct sample_stream *stream,
                                          const struct perf_task_record *fork)
 {
+    /* perf makes such a record up for each task that was there before it. */
+    bool is_made_up = fork->header.misc & PERF_RECORD_MISC_FORK_EXEC;
+
+    if (!is_made_up)
+        task_table_fork(&stream->tasks, fork->tid, fork->parent_pid, fork->parent_tid);
     if (fork->pid == fork->parent_pid || fork->pid != fork->tid)
         return (struct mapping_change){};
-    /* perf makes such a record up for each process that was there before it. */
-    if (fork->header.misc & PERF_RECORD_MISC_FORK_EXEC)
-        address_spaces_reset(&stream->spaces, fork->pid, 0);
-    else
-        sample_stream_fork(stream, fork->pid, fork->parent_pid);
+    address_spaces_reset(&stream->spaces, fork->pid, is_made_up ? 0 : fork->parent_pid);
     return (struct mapping_change){fork->pid, 0, UINT64_MAX};
 }
 
 static struct mapping_change follow_command(struct sample_stream *stream,
                                             const struct perf_comm_record *comm)
 {
-    if (comm->pid == comm->tid)
-        sample_stream_set_command(stream, comm->pid, comm->name,
-                                  strnlen(comm->name, comm->header.size - sizeof(*comm)));
+    task_table_set_name(&stream->tasks, comm->tid, comm->name,
+                        strnlen(comm->name, comm->header.size - sizeof(*comm)));
     if (!(comm->header.misc & PERF_RECORD_MISC_COMM_EXEC))
         return (struct mapping_change){};
     address_spaces_reset(&stream->spaces, comm->pid, 0);
@@ -45,11 +45,16 @@ static struct mapping_change follow_command(struct sample_stream *stream,
 struct mapping_change recording_follow(struct sample_stream *stream,
                                        const struct perf_event_header *record)
 {
+    const struct perf_note *note = perf_parse_note(record);
     struct perf_mapping mapping;
 
+    if (note && note->kind == NOTE_CONTAINER)
+        task_table_set_container(&stream->tasks, note->tid, note->text);
+    if (note && note->kind == NOTE_THREAD_NAME)
+        task_table_set_whole_name(&stream->tasks, note->tid, note->text);
     if (perf_parse_mapping(record, &mapping))
         return follow_mapping(&stream->spaces, &mapping);
-    if (stream->sources.is_of_this_boot && perf_parse_kernel_mapping(record, &mapping))
+    if (stream->sources.provenance == FROM_THIS_BOOT && perf_parse_kernel_mapping(record, &mapping))
         kernel_names_add_region(&stream->kernel, mapping.path, mapping.start);
     stream->lost += perf_record_loss(record);
     if (record->type == PERF_RECORD_FORK && record->size >= sizeof(struct perf_task_record))
@@ -131,27 +136,57 @@ static int add_sample(struct playback *playback, const struct perf_sample *sampl
     return sample_stream_add(playback->stream, &raw);
 }
 
+static int pass_on(struct playback *playback, const struct perf_event_header *record)
+{
+    struct mapping_change change = recording_follow(playback->stream, record);
+
+    if (playback->notes.runtimes) {
+        found_runtimes_follow(&playback->runtimes, record);
+        task_notes_follow(&playback->notes, record);
+    }
+    return playback->listener ? playback->listener->pass(playback->listener, record, &change) : 0;
+}
+
+/* perf's own recordings have no notes, but their processes may still be there to be asked. */
+static int add_notes(struct playback *playback, const struct perf_sample *sample)
+{
+    AUTO_BUFFER struct buffer notes = {};
+    int r = 0;
+
+    if (playback->notes.runtimes)
+        task_notes_add(&playback->notes, &playback->data->events.items->attr,
+                       (struct perf_origin){sample->pid, sample->tid, sample->time},
+                       task_table_get(&playback->stream->tasks, sample->pid, sample->tid)->name,
+                       &notes);
+    for (size_t at = 0; r == 0 && at < notes.size;) {
+        const struct perf_event_header *note = (const void *)(notes.data + at);
+
+        r = pass_on(playback, note);
+        at += note->size;
+    }
+    return r;
+}
+
 int playback_add(struct playback *playback, const struct perf_event_header *record)
 {
     const struct perf_attachment *attachment = perf_parse_attachment(record);
     struct perf_sample sample;
 
     if (perf_parse_sample(playback->data, record, &sample))
-        return add_sample(playback, &sample);
+        return add_notes(playback, &sample) ?: add_sample(playback, &sample);
     if (attachment) {
         if (attachment->kind < ATTACHMENT_KINDS &&
             playback->attached[attachment->kind].size < ATTACHED_MAX)
             buffer_add(&playback->attached[attachment->kind], attachment->data, attachment->size);
         return 0;
     }
-
-    struct mapping_change change = recording_follow(playback->stream, record);
-
-    return playback->listener ? playback->listener->pass(playback->listener, record, &change) : 0;
+    return pass_on(playback, record);
 }
 
 void playback_free(struct playback *playback)
 {
+    task_notes_free(&playback->notes);
+    found_runtimes_free(&playback->runtimes);
     free(playback->chain.items);
     free(playback->kernel_callers.items);
     for (size_t i = 0; i < ATTACHMENT_KINDS; i++)
@@ -171,6 +206,10 @@ int recording_play(struct perf_data *data, struct sample_stream *stream,
                    struct reason *reason)
 {
     CLEANUP(playback_free) struct playback playback = {data, stream, listener, progress};
+
+    playback.notes.runtimes =
+        stream->sources.provenance == FROM_THIS_BOOT ? &playback.runtimes : NULL;
+
     int r = perf_order_walk(data, visit, &playback, reason);
 
     progress_hide(progress);

@@ -4,6 +4,7 @@
 #include "base/progress.h"
 #include "formats/perf_record.h"
 #include "profile/sample_stream.h"
+#include "sampler/task_notes.h"
 
 /*
  * In an injected recording, a cut stack's chain ends in this address, at which nothing is mapped.
@@ -41,6 +42,8 @@ struct playback {
     struct progress *progress;
     address_list chain, kernel_callers;
     struct buffer attached[ATTACHMENT_KINDS]; /* for the next sample */
+    struct found_runtimes runtimes;
+    struct task_notes notes; /* in use only if it has runtimes */
 };
 
 int playback_add(struct playback *playback, const struct perf_event_header *record);

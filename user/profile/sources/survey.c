@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/image.h"
+#include "formats/perf_features.h"
 #include "formats/perf_order.h"
 #include "profile/sources/recording.h"
 
@@ -48,12 +49,16 @@ int survey_take(struct survey *survey, struct perf_data *data, bool brief,
             survey->injected |=
                 is_image_path(mapping.path) || text_equal(mapping.path, UNNAMED_PATH);
             survey->maps_jit_memory |= mapping.executable && is_jit_path(mapping.path);
+        } else if (perf_parse_kernel_mapping(record, &mapping) &&
+                   text_equal(mapping.path, KERNEL_PATH)) {
+            survey->kernel_start = mapping.start;
         }
         if (brief && survey->injected && survey->first_event == 0)
             break;
     }
     progress_hide(progress);
     progress->pass++;
+    survey->provenance = provenance_find(data, survey->kernel_start, &survey->why_foreign);
     return MIN(r, 0);
 }
 
@@ -138,15 +143,23 @@ int survey_read_journal(const struct survey *survey, const struct perf_data *dat
     int r = journal_reader_open(state_directory, journal, &reason);
 
     if (r == 0 && journal->segments.count) {
-        query.first_segment = journal_reader_segment_at(journal, perf_data_date(data));
+        query.first_segment = journal_reader_segment_at(journal, perf_feature_date(data));
         r = journal_reader_read_about(journal, survey->clock, &query, &reason);
     }
     if (r < 0)
         return log_error(r, "cannot read the journal in %s: %s", state_directory, reason.text);
 
+    reason = survey->why_foreign;
+    if (journal->segments.count &&
+        !provenance_fits_journal(data, survey->provenance, journal, query.first_segment, &reason))
+        return log_error(-ENODATA,
+                         "the journal in %s does not cover %s: %s. Run jitsym inject where it was "
+                         "recorded, or give that journal with --state-dir",
+                         state_directory, name, reason.text);
+
     struct interval sampled = {query.times.since, query.times.until + 1};
     uint64_t length = sampled.until - sampled.since;
-    uint64_t covered = journal_reader_is_of_later_boot(journal, perf_data_date(data))
+    uint64_t covered = journal_reader_is_of_later_boot(journal, perf_feature_date(data))
                            ? 0
                            : journal_reader_coverage(journal, sampled);
 

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "formats/perf_data.h"
-#include "journal/journal_reader.h"
+#include "profile/sources/provenance.h"
 #include "target/target.h"
 
 /* Gives the state directory whose journal knows of these processes. */
@@ -17,8 +16,11 @@ struct survey {
     size_t first_event;    /* that has a sample; SIZE_MAX if none has */
     bool untimed;          /* a sample lacks its time or its pid */
     bool injected;
-    bool has_stacks;        /* to unwind */
-    bool maps_jit_memory;   /* so samples may be in JIT code */
+    bool has_stacks;       /* to unwind */
+    bool maps_jit_memory;  /* so samples may be in JIT code */
+    uint64_t kernel_start; /* of its text; 0 if it does not say */
+    enum provenance provenance;
+    struct reason why_foreign;
     enum stamp_clock clock; /* set by survey_check() */
 };
 

@@ -1,4 +1,4 @@
-/* A summary's stacks as a flame graph: one SVG file, which a browser can zoom. */
+/* A summary's stacks as a flame graph: one SVG file, which a browser can search and zoom. */
 #pragma once
 
 #include "profile/views/summary.h"

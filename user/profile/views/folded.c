@@ -1,23 +1,31 @@
 #include "profile/views/folded.h"
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than one record is long */
-static void fold(const struct summary *summary, const struct node *parent, struct buffer *line,
+static void fold(const struct summary *summary, const node_list *parents, struct buffer *line,
                  FILE *out)
 {
+    AUTO_VECTOR node_list children = node_list_children(parents);
     size_t before = line->size;
 
-    NODE_FOREACH (node, parent) {
+    for (size_t first = 0; first < children.count;) {
+        node_list alike = node_list_function(&children, first);
+        uint64_t samples[SIDES] = {};
+
         line->size = before;
         buffer_add_text(line, before ? ";" : "");
-        for (const char *at = node_title(node); *at; at++)
+        for (const char *at = node_title(children.items[first]); *at; at++)
             buffer_add(line, *at == ';' ? ":" : at, 1);
-        if (node->own[SIDE_NOW].samples || node->own[SIDE_BEFORE].samples) {
+        first += alike.count;
+        VECTOR_FOREACH (node, &alike)
+            for (enum side side = 0; side < SIDES; side++)
+                samples[side] += (*node)->own[side].samples;
+        if (samples[SIDE_NOW] || samples[SIDE_BEFORE]) {
             fwrite(line->data, 1, line->size, out);
             if (summary->has_before)
-                fprintf(out, " %lu", node->own[SIDE_BEFORE].samples);
-            fprintf(out, " %lu\n", node->own[SIDE_NOW].samples);
+                fprintf(out, " %lu", samples[SIDE_BEFORE]);
+            fprintf(out, " %lu\n", samples[SIDE_NOW]);
         }
-        fold(summary, node, line, out);
+        fold(summary, &alike, line, out);
     }
 }
 
@@ -25,5 +33,5 @@ void folded_print(struct summary *summary, FILE *out)
 {
     AUTO_BUFFER struct buffer line = {};
 
-    fold(summary, &summary->stacks, &line, out);
+    fold(summary, &(node_list){&(const struct node *){&summary->stacks}, 1}, &line, out);
 }

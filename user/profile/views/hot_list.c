@@ -2,35 +2,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "target/cgroup.h"
 
-#define CONTAINER_SHOWN 12 /* digits of its id, as the engines show it */
 #define CALLERS_DEPTH 32
 #define CALLERS_SAMPLES_MAX 20000 /* after which their count starts anew, to bound the tree */
-
-struct known_container {
-    uint32_t pid;
-    char id[CONTAINER_SHOWN + 1];
-    bool is_used;
-    UT_hash_handle hh;
-};
-
-static const char *container_of(struct hot_list *list, uint32_t pid)
-{
-    struct known_container *known;
-
-    HASH_FIND(hh, list->containers, &pid, sizeof(pid), known);
-    if (!known) {
-        AUTO_FREE char *id = cgroup_container_of((pid_t)pid);
-
-        known = NEW(struct known_container);
-        known->pid = pid;
-        snprintf(known->id, sizeof(known->id), "%s", id ?: "");
-        HASH_ADD(hh, list->containers, pid, sizeof(pid), known);
-    }
-    known->is_used = true;
-    return known->id;
-}
 
 static struct hot_row *get_row(struct hot_list *list, uint32_t pid, const char *const *texts)
 {
@@ -55,11 +29,6 @@ static struct hot_row *get_row(struct hot_list *list, uint32_t pid, const char *
     return row;
 }
 
-static const char *shown_name(const struct frame *frame)
-{
-    return frame->title ?: frame->function;
-}
-
 static void add_callers(struct hot_list *list, const struct sample *sample)
 {
     struct node *node = &list->callers;
@@ -71,7 +40,7 @@ static void add_callers(struct hot_list *list, const struct sample *sample)
     amount_add(&node->total[SIDE_NOW], 1);
     for (size_t i = 1; i < MIN(sample->frames.count + sample->cut, CALLERS_DEPTH); i++) {
         node = node_child(
-            node, i < sample->frames.count ? shown_name(&sample->frames.items[i]) : CUT_NAME, "",
+            node, i < sample->frames.count ? frame_title(&sample->frames.items[i]) : CUT_NAME, "",
             "");
         amount_add(&node->total[SIDE_NOW], 1);
     }
@@ -81,8 +50,8 @@ static int add(struct sample_view *view, const struct sample *sample)
 {
     struct hot_list *list = CONTAINER_OF(view, struct hot_list, view);
     const struct frame *leaf = sample->frames.items;
-    const char *texts[HOT_COLUMNS] = {sample->command, container_of(list, sample->pid),
-                                      leaf->runtime, leaf->tier, shown_name(leaf)};
+    const char *texts[HOT_COLUMNS] = {sample->process->name, sample->process->container,
+                                      leaf->runtime, leaf->tier, frame_title(leaf)};
 
     list->samples++;
     get_row(list, sample->pid, texts)->samples++;
@@ -99,18 +68,8 @@ struct hot_list hot_list_new(void)
 
 void hot_list_clear(struct hot_list *list)
 {
-    struct known_container *known, *next;
-
     HASH_FREE(list->rows, row);
     list->samples = 0;
-    HASH_ITER (hh, list->containers, known, next) {
-        if (known->is_used) {
-            known->is_used = false;
-        } else {
-            HASH_DEL(list->containers, known);
-            free(known);
-        }
-    }
 }
 
 void hot_list_follow(struct hot_list *list, const struct hot_row *row, uint64_t since)
@@ -127,7 +86,6 @@ void hot_list_free(struct hot_list *list)
 {
     hot_list_follow(list, NULL, 0);
     HASH_FREE(list->rows, row);
-    HASH_FREE(list->containers, known);
 }
 
 static int compare_rows(const void *a, const void *b, void *context)

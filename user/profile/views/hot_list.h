@@ -41,8 +41,6 @@ struct hot_list {
     uint32_t followed_pid;
     uint64_t followed_since;
     struct node callers;
-
-    struct known_container *containers;
 };
 
 struct hot_list hot_list_new(void);

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "profile/compilations.h"
 #include "profile/symbolizer.h"
 #include "runtimes/runtime.h"
 #include "runtimes/sources.h"
@@ -231,10 +232,14 @@ int image_set_write(struct image_set *set, int directory, const char *state_dire
     history_code_fetch(&store, &set->code, on_code, &filling);
     for (struct image *image = set->images; image && !filling.error; image = image->hh.next) {
         AUTO_FREE char *relative = xprintf("../../../%s", image->name);
+        CLEANUP(record_list_free) record_list loads = {};
+        CLEANUP(table_free) struct table compilations = {};
 
+        compilations_of_history(image->history, set->stamp_offset, &loads);
+        compilations_add_to_image(&loads, &compilations);
         stand_ins_add_places(&image->stand_ins, &image->places);
         filling.error = open_image(&filling, image)
-                            ?: image_write(image->fd, &image->places, &image->id, split, sources_decode)
+                            ?: image_write(image->fd, &image->places, &compilations, &image->id, split, sources_decode)
                             ?: link_id(directory, image, relative);
     }
     open_image(&filling, NULL);

@@ -24,6 +24,7 @@ struct image_set {
     const char *path; /* absolute */
     struct image *images;
     code_request_list code;
+    uint64_t stamp_offset; /* the recording's clock less the journal's */
 };
 
 void image_set_free(struct image_set *set);

@@ -41,3 +41,31 @@ struct node *node_child(struct node *parent, const char *name, const char *runti
     }
     return parent->last_child = child;
 }
+
+static int compare_functions(const void *a, const void *b)
+{
+    const struct node *x = *(void *const *)a, *y = *(void *const *)b;
+
+    return strcmp(node_title(x), node_title(y)) ?: strcmp(x->runtime, y->runtime);
+}
+
+node_list node_list_children(const node_list *parents)
+{
+    node_list children = {};
+
+    VECTOR_FOREACH (parent, parents)
+        NODE_FOREACH (child, *parent)
+            VECTOR_PUSH(&children, child);
+    VECTOR_SORT(&children, compare_functions);
+    return children;
+}
+
+node_list node_list_function(const node_list *children, size_t first)
+{
+    node_list alike = {children->items + first};
+
+    while (first + alike.count < children->count &&
+           compare_functions(alike.items, alike.items + alike.count) == 0)
+        alike.count++;
+    return alike;
+}

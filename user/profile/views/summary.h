@@ -28,27 +28,33 @@ enum ranking {
     RANKINGS,
 };
 
-/* Zero is the empty summary. */
 struct summary {
+    struct sample_view view;
+    enum side side;  /* that samples are added to */
+    uint64_t weight; /* of the sample at hand */
+
     struct node stacks; /* by command, and then from the root to the leaf */
     struct node rankings[RANKINGS];
     struct amount all[SIDES], jit[SIDES];
     struct node caveats; /* of the leaves */
-    enum measure measure;
     bool has_before;
+
+    /* Of the side that is now. */
+    uint64_t first_stamp, last_stamp;
+    uint64_t date; /* of the first sample */
+    char *event;
+    enum measure measure;
+    bool weighs_time; /* in nanoseconds */
 };
 
-/* Adds one event's samples to one side of a summary. */
-struct summary_view {
-    struct sample_view view;
-    struct summary *summary;
-    enum side side;
-    size_t event;
-    uint64_t weight; /* of the sample at hand */
-};
-
+struct summary summary_new(void);
 void summary_free(struct summary *summary);
-struct summary_view summary_view_new(struct summary *summary, enum side side, size_t event);
+
+/* These count the sample at hand: as one that goes through a node, or as one that ends there. */
+struct node *summary_pass(struct summary *summary, struct node *node);
+struct node *summary_end_in(struct summary *summary, struct node *node);
+/* The child for the line of a frame that has one. */
+struct node *summary_line_row(struct node *parent, const struct frame *frame);
 
 /* Of all the time of that side, from 0 to 1. */
 static inline double summary_share(const struct summary *summary, const struct amount *amounts,

@@ -1,16 +1,7 @@
 #include "profile/views/tables.h"
 
-#include <math.h>
-
-#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "formats/control_protocol.h"
-
-#define PERCENT 100.0
-#define JSON_DIGITS 6
-
-typedef VECTOR(const struct node *) row_list;
 
 static const struct {
     const char *title, *key, *children_key;
@@ -24,59 +15,21 @@ static const struct {
     [RANKING_MICRO_OPS] = {"Micro-ops", "micro_ops"},
 };
 
-/* By share; or with two sides, by how much that changed. */
-static int compare_rows(const void *a, const void *b, void *context)
-{
-    const struct node *x = *(void *const *)a, *y = *(void *const *)b;
-
-    return COMPARE(fabs(summary_change(context, y->own)), fabs(summary_change(context, x->own)))
-               ?: strcmp(x->name, y->name);
-}
-
-static row_list top_rows(struct summary *summary, const struct node *parent, size_t limit)
-{
-    row_list rows = {};
-
-    NODE_FOREACH (child, parent)
-        if (child->own[SIDE_NOW].samples || child->own[SIDE_BEFORE].samples)
-            VECTOR_PUSH(&rows, child);
-    if (rows.count)
-        qsort_r(rows.items, rows.count, sizeof(rows.items[0]), compare_rows, summary);
-    rows.count = MIN(rows.count, limit);
-    return rows;
-}
-
-static void print_shares(const struct summary *summary, const struct node *row, bool total,
-                         FILE *out)
-{
-    if (summary->has_before)
-        fprintf(out, "%+7.1f %6.1f%%", PERCENT * summary_change(summary, row->own),
-                PERCENT * summary_share(summary, row->own, SIDE_BEFORE));
-    fprintf(out, " %6.1f%%", PERCENT * summary_share(summary, row->own, SIDE_NOW));
-    if (total)
-        fprintf(out, " %6.1f%%", PERCENT * summary_share(summary, row->total, SIDE_NOW));
-    else if (!summary->has_before)
-        fprintf(out, " %7s", "");
-}
-
 static void print_ranking(struct summary *summary, enum ranking ranking, size_t limit, FILE *out)
 {
-    AUTO_VECTOR row_list rows = top_rows(summary, &summary->rankings[ranking],
-                                         ranking == RANKING_RUNTIMES ? SIZE_MAX : limit);
-    bool total = ranking == RANKING_FUNCTIONS && !summary->has_before;
+    AUTO_VECTOR node_list rows = rows_top(summary, &summary->rankings[ranking],
+                                          ranking == RANKING_RUNTIMES ? SIZE_MAX : limit);
+    bool total = ranking == RANKING_FUNCTIONS;
 
     if (rows.count)
-        fprintf(out, "\n%s  %s\n",
-                summary->has_before ? " change  before     now"
-                : total             ? "    self   total"
-                                    : "    self        ",
-                rankings[ranking].title);
+        rows_print_heading(summary, total ? "    self   total" : "    self",
+                           rankings[ranking].title, out);
     VECTOR_FOREACH (item, &rows) {
         const struct node *row = *item;
-        AUTO_VECTOR row_list parts =
-            top_rows(summary, row, ranking == RANKING_RUNTIMES ? SIZE_MAX : limit);
+        AUTO_VECTOR node_list parts =
+            rows_top(summary, row, ranking == RANKING_RUNTIMES ? SIZE_MAX : limit);
 
-        print_shares(summary, row, total, out);
+        rows_print_shares(summary, row->own, total ? row->total : NULL, out);
         fprintf(out, "  %s", node_title(row));
         if (ranking == RANKING_FUNCTIONS && parts.count == 1 && parts.items[0]->tier[0]) {
             fprintf(out, "  (%s)", parts.items[0]->tier);
@@ -90,22 +43,20 @@ static void print_ranking(struct summary *summary, enum ranking ranking, size_t 
 
             if (same_name && !(*part)->tier[0])
                 continue;
-            print_shares(summary, *part, false, out);
+            rows_print_shares(summary, (*part)->own, NULL, out);
             fprintf(out, "      %s%s%s\n", (*part)->tier, same_name ? "" : "  ",
                     same_name ? "" : (*part)->name);
         }
     }
 }
 
-void tables_print_text(struct summary *summary, size_t limit, FILE *out)
+void tables_print_headline(const struct summary *summary, FILE *out)
 {
     const struct amount *all = &summary->all[SIDE_NOW];
 
-    /* Each wait ends in the scheduler, so the other tables would say nothing. */
     if (summary->measure == MEASURE_WAITING) {
         fprintf(out, "Threads waited %lu times, for %.3f s in all.\n", all->samples,
                 (double)all->weight / SECOND);
-        print_ranking(summary, RANKING_ORIGINS, limit, out);
         return;
     }
     if (summary->measure == MEASURE_EVENTS)
@@ -126,44 +77,28 @@ void tables_print_text(struct summary *summary, size_t limit, FILE *out)
         if (caveat->own[SIDE_NOW].samples)
             fprintf(out, "For %.1f%% of the time, %s.\n",
                     PERCENT * summary_share(summary, caveat->own, SIDE_NOW), caveat->name);
+}
+
+void tables_print_rankings(struct summary *summary, size_t limit, FILE *out)
+{
+    /* Each wait ends in the scheduler, so the other tables would say nothing. */
     for (enum ranking ranking = 0; ranking < RANKINGS; ranking++)
-        print_ranking(summary, ranking, limit, out);
-}
-
-static json_t *describe_amounts(const struct summary *summary, const struct amount *amounts)
-{
-    json_t *object = json_pack("{sI sf}", "samples", (json_int_t)amounts[SIDE_NOW].samples, "share",
-                               summary_share(summary, amounts, SIDE_NOW));
-
-    if (summary->has_before)
-        json_object_update_new(object,
-                               json_pack("{sI sf sf}", "samples_before",
-                                         (json_int_t)amounts[SIDE_BEFORE].samples, "share_before",
-                                         summary_share(summary, amounts, SIDE_BEFORE), "change",
-                                         summary_change(summary, amounts)));
-    return object;
-}
-
-static json_t *describe_row(const struct summary *summary, const struct node *row)
-{
-    json_t *object = json_pack("{ss ss}", "name", row->name, "runtime", row->runtime);
-
-    json_object_update_new(object, describe_amounts(summary, row->own));
-    return object;
+        if (summary->measure != MEASURE_WAITING || ranking == RANKING_ORIGINS)
+            print_ranking(summary, ranking, limit, out);
 }
 
 static json_t *describe_ranking(struct summary *summary, enum ranking ranking, size_t limit)
 {
-    AUTO_VECTOR row_list rows = top_rows(summary, &summary->rankings[ranking], limit);
+    AUTO_VECTOR node_list rows = rows_top(summary, &summary->rankings[ranking], limit);
     json_t *list = json_array();
 
     VECTOR_FOREACH (row, &rows) {
-        AUTO_VECTOR row_list parts = top_rows(summary, *row, SIZE_MAX);
+        AUTO_VECTOR node_list parts = rows_top(summary, *row, SIZE_MAX);
         AUTO(json_decref) json_t *children = json_array();
-        json_t *object = describe_row(summary, *row);
+        json_t *object = rows_describe(summary, *row);
 
         VECTOR_FOREACH (part, &parts) {
-            json_t *child = describe_row(summary, *part);
+            json_t *child = rows_describe(summary, *part);
 
             json_object_set_new(child, "tier", json_string((*part)->tier));
             json_array_append_new(children, child);
@@ -180,11 +115,12 @@ static json_t *describe_ranking(struct summary *summary, enum ranking ranking, s
     return list;
 }
 
-void tables_print_json(struct summary *summary, size_t limit, FILE *out)
+json_t *tables_describe(struct summary *summary, size_t limit)
 {
-    AUTO(json_decref)
-    json_t *object = json_pack("{sI so}", "samples", (json_int_t)summary->all[SIDE_NOW].samples,
-                               "jit", describe_amounts(summary, summary->jit));
+    json_t *object = json_pack(
+        "{sI ss sf so}", "samples", (json_int_t)summary->all[SIDE_NOW].samples, "event",
+        summary->event, "seconds", (double)(summary->last_stamp - summary->first_stamp) / SECOND,
+        "jit", rows_describe_amounts(summary, summary->jit));
 
     if (summary->has_before)
         json_object_set_new(object, "samples_before",
@@ -195,7 +131,6 @@ void tables_print_json(struct summary *summary, size_t limit, FILE *out)
             describe_ranking(summary, ranking, ranking == RANKING_RUNTIMES ? SIZE_MAX : limit));
     json_object_set_new(object, "caveats", json_array());
     NODE_FOREACH (caveat, &summary->caveats)
-        json_array_append_new(json_object_get(object, "caveats"), describe_row(summary, caveat));
-    json_dumpf(object, out, JSON_INDENT(2) | JSON_REAL_PRECISION(JSON_DIGITS));
-    fputc('\n', out);
+        json_array_append_new(json_object_get(object, "caveats"), rows_describe(summary, caveat));
+    return object;
 }

@@ -73,6 +73,25 @@ struct clr *clr_of(struct instance *instance);
 /* layout.c: fills in the build's version and layout. Returns as inspect() does. */
 int coreclr_read_layout(struct elf_file *file, struct build *build);
 
+/* The layout of a heap_reader's build. */
+struct coreclr_thread_layout {
+    uint64_t s_pThreadStore; /* at link time */
+    struct {
+        uint16_t FirstThreadLink;
+    } ThreadStore;
+    struct {
+        uint16_t LinkNext, OSId, GCHandle;
+    } Thread;
+    struct {
+        uint16_t m_StringLength, m_FirstChar;
+    } String;
+};
+
+int coreclr_read_thread_layout(struct elf_file *file, struct build *build);
+
+/* threads.c */
+extern const struct heap_reader coreclr_heap_reader;
+
 /* modules.c. A module stays valid until the next modules_add() or modules_trim(). */
 void modules_add(struct clr *clr, const struct coreclr_module *seen);
 void modules_add_bytes(struct clr *clr, const struct coreclr_module_bytes *chunk, size_t size);

@@ -19,6 +19,8 @@ struct contract_descriptor {
     char magic[8];
     uint32_t flags, size;
     uint64_t text;
+    uint32_t pointer_data_count;
+    uint64_t pointer_data; /* an array of the addresses of variables */
 };
 
 #define FIELD(since, type, field)                                         \
@@ -69,7 +71,7 @@ static const struct published {
     FIELD(10, ReadyToRunInfo, EntryPointToMethodDescMap),
 };
 
-static json_t *read_contract(struct elf_file *file)
+static json_t *read_contract(struct elf_file *file, uint64_t *ret_descriptor)
 {
     struct contract_descriptor descriptor;
     AUTO_VECTOR address_list places = {};
@@ -84,31 +86,63 @@ static json_t *read_contract(struct elf_file *file)
 
     AUTO_FREE char *text = xmalloc(descriptor.size + 1);
 
+    *ret_descriptor = places.items[0];
     return elf_file_read_string(file, address, text, descriptor.size + 1) < 0
                ? NULL
                : json_loads(text, 0, NULL);
 }
 
+/* A number may be the first of an array, which then has its type too. */
+static bool take_number(const json_t *value, uint16_t *ret)
+{
+    while (json_is_array(value))
+        value = json_array_get(value, 0);
+    *ret = json_integer_value(value);
+    return json_is_integer(value) && (uint64_t)json_integer_value(value) <= UINT16_MAX;
+}
+
+static bool take_offset(const json_t *contract, const char *type, const char *field, uint16_t *ret)
+{
+    return take_number(
+        json_object_get(json_object_get(json_object_get(contract, "types"), type), field), ret);
+}
+
+#define TAKE_OFFSET(type, field) take_offset(contract, #type, #field, &layout->type.field)
+
+int coreclr_read_thread_layout(struct elf_file *file, struct build *build)
+{
+    struct coreclr_thread_layout *layout = (void *)build->layout;
+    struct elf_symbol table;
+    uint64_t at, pointers;
+    uint16_t index;
+    AUTO(json_decref)
+    json_t *contract =
+        elf_file_symbol(file, "g_dacTable", &table) < 0 ? NULL : read_contract(file, &at);
+
+    if (!contract || !TAKE_OFFSET(ThreadStore, FirstThreadLink) || !TAKE_OFFSET(Thread, LinkNext) ||
+        !TAKE_OFFSET(Thread, OSId) || !TAKE_OFFSET(Thread, GCHandle) ||
+        !TAKE_OFFSET(String, m_StringLength) || !TAKE_OFFSET(String, m_FirstChar) ||
+        !take_number(json_object_get(json_object_get(contract, "globals"), "ThreadStore"), &index))
+        return -ENOENT;
+    return elf_file_read_pointer(file, at + offsetof(struct contract_descriptor, pointer_data),
+                                 &pointers)
+               ?: elf_file_read_pointer(file, pointers + index * sizeof(uint64_t),
+                                        &layout->s_pThreadStore);
+}
+
 static int apply_contract(struct elf_file *file, struct coreclr_layout *layout,
                           struct reason *refusal)
 {
-    AUTO(json_decref) json_t *contract = read_contract(file);
-    const json_t *types = json_object_get(contract, "types");
+    AUTO(json_decref) json_t *contract = read_contract(file, &(uint64_t){0});
 
     if (!contract && layout->version < 10)
         return 0; /* the single-file host of .NET 9 is linked without it */
-    for (const struct published *item = published; item < published + ARRAY_SIZE(published);
-         item++) {
-        const json_t *value = json_object_get(json_object_get(types, item->type), item->field);
-
-        if (layout->version < item->since)
-            continue;
-        value = json_is_array(value) ? json_array_get(value, 0) : value;
-        if (!json_is_integer(value) || (uint64_t)json_integer_value(value) > UINT16_MAX)
+    for (const struct published *item = published; item < published + ARRAY_SIZE(published); item++)
+        if (layout->version >= item->since &&
+            !take_offset(contract, item->type, item->field,
+                         (uint16_t *)((char *)layout + item->place)))
             return refuse(refusal, -ENOTSUP, "the data contract of this .NET %u lacks %s.%s",
                           layout->version, item->type, item->field);
-        *(uint16_t *)((char *)layout + item->place) = json_integer_value(value);
-    }
     return 0;
 }
 

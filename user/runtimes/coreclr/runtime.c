@@ -20,6 +20,8 @@ static bool replaces(const struct symbol *code, const struct symbol *caller)
 
 const struct runtime coreclr_runtime = {
     .name = "coreclr",
+    .aliases = "dotnet .net",
+    .heap_reader = &coreclr_heap_reader,
     .bpf_object = coreclr_bpf__elf_bytes,
     .inspect = coreclr_inspect,
     .decode = coreclr_decode,
@@ -33,4 +35,8 @@ const struct runtime coreclr_runtime = {
     .decode_debug_data = coreclr_decode_debug_data,
     .spell_method = coreclr_spell_without_tier,
     .spell_title = coreclr_spell_title,
+    .top_tiers = "tier1 tier1-osr optimized",
+    /* Its libraries are stripped. So a collection on a thread of the program cannot be told. */
+    .chores[CHORE_COMPILER] = {"\\[libclrjit.so]", ".NET Tiered Com*"},
+    .chores[CHORE_COLLECTOR] = {"\\[libclrgc*.so]", ".NET BGC|.NET Server GC"},
 };

@@ -6,6 +6,7 @@
 
 const struct runtime cpython_runtime = {
     .name = "cpython",
+    .aliases = "python python3",
     .heap_reader = &cpython_heap_reader,
     .bpf_object = cpython_bpf__elf_bytes,
     .inspect = cpython_inspect,
@@ -16,4 +17,7 @@ const struct runtime cpython_runtime = {
     .decode_debug_data = cpython_decode_debug_data,
     .spell_method = cpython_spell_method,
     .unwind = cpython_unwind,
+    .chores[CHORE_INTERPRETER] = {"_PyEval_EvalFrameDefault*|_TAIL_CALL_*"},
+    .chores[CHORE_COMPILER] = {"_PyOptimizer_Optimize*|_PyJIT_Compile*"},
+    .chores[CHORE_COLLECTOR] = {"_PyGC_Collect*|gc_collect_*|_Py_RunGC*"},
 };

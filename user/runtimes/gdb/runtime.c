@@ -206,6 +206,7 @@ static void spell_method(const struct symbol *symbol, struct buffer *name)
 
 const struct runtime gdb_runtime = {
     .name = "gdb",
+    .aliases = "erlang",
     .yields = true,
     .bpf_object = gdb_bpf__elf_bytes,
     .inspect = inspect,

@@ -27,6 +27,25 @@ struct hotspot_bytecode {
     uint64_t start, size;
 };
 
+/* Offsets in ThreadsList, JavaThread and OSThread. All are 0 if the JVM does not describe one. */
+struct hotspot_thread_layout {
+    uint32_t _length, _threads, _osthread, _threadObj, _thread_id;
+    /* JDK 11 describes a linked list instead: the variable with its head, and the link. */
+    uint64_t _thread_list;
+    uint32_t _next;
+    bool has_handle; /* _threadObj points to a place that points to the object */
+};
+
+/* The layout of a heap_reader's build. Variables are given by their link-time addresses. */
+struct hotspot_heap_layout {
+    struct hotspot_guide guide;
+    uint64_t _java_thread_list, Thread_name_offset, String_value_offset, String_coder_offset;
+    uint64_t UseCompressedClassPointers, UseCompactObjectHeaders;
+    struct hotspot_thread_layout threads;
+};
+
+_Static_assert(sizeof(struct hotspot_heap_layout) <= LAYOUT_SIZE_MAX, "the layout must fit");
+
 /* symbolize.c: zero if it is not known. */
 struct hotspot_bytecode hotspot_bytecode_of(const struct symbol *method);
 
@@ -37,8 +56,10 @@ void hotspot_copy_debug_data(const struct instance *instance, const struct hotsp
 /* rundown_interpreted.c: adds the records of all methods of a class. */
 void hotspot_load_class(struct instance *instance, uint64_t class, struct sink *sink);
 
-/* frozen.c */
+/* heap_reader.c, and two of its functions in threads.c */
 extern const struct heap_reader hotspot_heap_reader;
+void hotspot_list_threads(const struct instance *instance, runtime_thread_list *threads);
+void hotspot_name_thread(const struct instance *instance, uint64_t thread, struct buffer *name);
 
 /* stubs.c */
 void hotspot_read_stubs(struct instance *instance, struct hotspot_stubs *stubs);
@@ -48,6 +69,7 @@ void hotspot_describe_stubs(const struct hotspot_stubs *stubs, const struct hots
 
 /* layout.c: reads the JVM's description of itself. */
 int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struct reason *refusal);
+struct hotspot_thread_layout hotspot_read_thread_layout(struct elf_file *file);
 
 /* name.c: appends the name as `jcmd Compiler.perfmap` spells it. -EINVAL if it is no method's. */
 int hotspot_spell(const struct hotspot_blob *blob, struct buffer *name);

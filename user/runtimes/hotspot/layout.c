@@ -215,15 +215,46 @@ static struct hotspot_debug_layout read_debug_layout(struct elf_file *file, cons
     return debug;
 }
 
+static int read_facts(struct elf_file *file, fact_list *facts, struct reason *refusal)
+{
+    int r = read_table(file, "gHotSpotVMStructs", sizeof(struct field_entry), read_field, facts);
+
+    r = r ?: read_table(file, "gHotSpotVMTypes", sizeof(struct type_entry), read_type, facts);
+    return r < 0 ? refuse(refusal, -ENOEXEC, "the JVM's VMStructs table is damaged")
+                 : run_constructor(file, facts, refusal);
+}
+
+struct hotspot_thread_layout hotspot_read_thread_layout(struct elf_file *file)
+{
+    AUTO_VECTOR fact_list facts = {};
+    struct reason refusal;
+    const struct fact *object =
+        read_facts(file, &facts, &refusal) < 0 ? NULL : find(&facts, "JavaThread", "_threadObj");
+    const struct fact *head = find(&facts, "Threads", "_thread_list");
+    char declared[NAME_SIZE];
+
+    if (!object || read_name(file,
+                             object->slot - offsetof(struct field_entry, offset) +
+                                 offsetof(struct field_entry, typeString),
+                             declared) < 0)
+        return (struct hotspot_thread_layout){};
+    return (struct hotspot_thread_layout){
+        offset_of(&facts, "ThreadsList", "_length"),
+        offset_of(&facts, "ThreadsList", "_threads"),
+        offset_of(&facts, "JavaThread", "_osthread") ?: offset_of(&facts, "Thread", "_osthread"),
+        offset_of(&facts, "JavaThread", "_threadObj"),
+        offset_of(&facts, "OSThread", "_thread_id"),
+        head ? head->value : 0,
+        offset_of(&facts, "JavaThread", "_next"),
+        .has_handle = text_equal(declared, "OopHandle"),
+    };
+}
+
 int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struct reason *refusal)
 {
     AUTO_VECTOR fact_list facts = {};
-    int r = read_table(file, "gHotSpotVMStructs", sizeof(struct field_entry), read_field, &facts);
+    int r = read_facts(file, &facts, refusal);
 
-    r = r ?: read_table(file, "gHotSpotVMTypes", sizeof(struct type_entry), read_type, &facts);
-    if (r < 0)
-        return refuse(refusal, -ENOEXEC, "the JVM's VMStructs table is damaged");
-    r = run_constructor(file, &facts, refusal);
     if (r < 0)
         return r;
 

@@ -6,6 +6,7 @@
 
 const struct runtime hotspot_runtime = {
     .name = "hotspot",
+    .aliases = "java jvm jdk openjdk",
     .heap_reader = &hotspot_heap_reader,
     .bpf_object = hotspot_bpf__elf_bytes,
     .inspect = hotspot_inspect,
@@ -18,4 +19,10 @@ const struct runtime hotspot_runtime = {
     .is_placeholder = hotspot_is_placeholder,
     .symbolize = hotspot_symbolize,
     .decode_debug_data = hotspot_decode_debug_data,
+    .top_tiers = "c2 c2-osr native",
+    .chores[CHORE_COMPILER] = {"CompileBroker::*", "C[12] CompilerThre*|JVMCI*"},
+    .chores[CHORE_COLLECTOR] = {"ConcurrentGCThread::run|GangWorker::*|GCTaskThread::run|"
+                                "WorkerThread::run|VM_G1*|VM_GenCollect*|VM_Parallel*|VM_Serial*|"
+                                "VM_Shenandoah*|VM_Z*",
+                                "GC Thread#*|G1 *|ParGC Thread*|Shenandoah *|ZDriver*|ZWorker*"},
 };

@@ -160,6 +160,7 @@ static void release(struct instance *instance)
 
 const struct runtime itt_runtime = {
     .name = "itt",
+    .aliases = "vtune",
     .bpf_object = itt_bpf__elf_bytes,
     .inspect = inspect,
     .decode = decode,

@@ -37,4 +37,8 @@ const struct runtime mono_runtime = {
     .symbolize = expansion_add_interpreted,
     .decode_debug_data = mono_decode_debug_data,
     .read_native_frame = mono_read_native_frame,
+    .top_tiers = "jit",
+    .chores[CHORE_INTERPRETER] = {"interp_exec_method*"},
+    .chores[CHORE_COMPILER] = {"mini_method_compile|mono_interp_transform_method"},
+    .chores[CHORE_COLLECTOR] = {"sgen_perform_collection*", "SGen worker"},
 };

@@ -23,6 +23,7 @@ static bool keeps_frame_pointer(struct unwinding *unwinding, const struct range 
 
 const struct runtime v8_runtime = {
     .name = "v8",
+    .aliases = "node nodejs node.js javascript js wasm webassembly",
     .heap_reader = &v8_heap_reader,
     .bpf_object = v8_bpf__elf_bytes,
     .inspect = v8_inspect,
@@ -34,4 +35,14 @@ const struct runtime v8_runtime = {
     .keeps_frame_pointer = keeps_frame_pointer,
     .decode_debug_data = v8_decode_debug_data,
     .spell_method = v8_spell_without_tier,
+    .top_tiers = "turbofan turbofan-osr",
+    .chores[CHORE_INTERPRETER] = {"Builtins_*Handler|Builtins_Interpreter*"},
+    .chores[CHORE_COMPILER] = {"v8::internal::Compiler::*|v8::internal::compiler::*|"
+                               "v8::internal::maglev::*|v8::internal::baseline::*|"
+                               "v8::internal::Optimiz*Compil*|v8::internal::Deoptimizer::*|"
+                               "v8::internal::RegExpImpl::Compile*|v8::internal::wasm::*Compil*"},
+    .chores[CHORE_COLLECTOR] = {"v8::internal::Heap::*Garbage*|v8::internal::*Collector::*|"
+                                "v8::internal::Scavenger*|v8::internal::*Marking::*|"
+                                "v8::internal::*Sweeper::*|v8::internal::*Evacu*|"
+                                "v8::internal::PointersUpdatingJob::*"},
 };

@@ -113,6 +113,7 @@ static int rundown(struct instance *instance, struct sink *sink)
 
 const struct runtime wasmtime_runtime = {
     .name = "wasmtime",
+    .aliases = "wasm webassembly",
     .bpf_object = wasmtime_bpf__elf_bytes,
     .inspect = inspect,
     .starts_without_code = true,
