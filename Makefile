@@ -113,7 +113,7 @@ install: all
 	install -D -m 644 deploy/completion/jitsym.bash $(SHARE)/bash-completion/completions/jitsym
 	ln -sf jitsym $(SHARE)/bash-completion/completions/jitsymd
 	install -D -m 644 -t $(SHARE)/doc/jitsym README.md LICENSE
-	install -D -m 644 -t $(SHARE)/doc/jitsym/docs docs/*.md
+	install -D -m 644 -t $(SHARE)/doc/jitsym/docs docs/*.md docs/*.png
 	install -D -m 644 -t $(SHARE)/doc/jitsym/docs/runtimes docs/runtimes/*.md
 
 deb image:

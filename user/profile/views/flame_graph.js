@@ -37,6 +37,14 @@ function percent(share) {
   return `${(100 * share).toFixed(2)}%`;
 }
 
+/**
+ * Without the folders of a path, and without C++'s namespaces.
+ * @param {string} name
+ */
+function shorten(name) {
+  return name.replace(/(^|[ :])\/.*\//, "$1").replace(/^(?:(?:[a-z]\w*|\(anonymous namespace\))::)+(?=\w+::)/, "");
+}
+
 class FlameGraph {
   constructor() {
     this.stacks = new Stacks();
@@ -207,7 +215,7 @@ class FlameGraph {
     const rectangle = element("svg", "rect", { class: `f${mark}`, ...place, fill }, title);
     const room = Math.floor((width - PADDING) / CHARACTER);
     const suffix = this.view.split && tier ? ` [${tier}]` : "";
-    const label = name.slice(name.length + suffix.length <= room ? 0 : labelStart) + suffix;
+    const label = (name.length + suffix.length <= room ? name : shorten(name.slice(labelStart))) + suffix;
 
     this.boxOf.set(rectangle, box);
     if (room < LABEL_MIN) return [rectangle];
@@ -219,7 +227,7 @@ class FlameGraph {
 
   /** @param {Map<string, string>} colours */
   drawControls(colours) {
-    const entries = [...colours].filter(([word]) => word).sort();
+    const entries = [...colours].filter(([word]) => word).sort(([a], [b]) => (a < b ? -1 : 1));
 
     byId("legend").replaceChildren(
       ...entries.map(([word, colour]) =>
