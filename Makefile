@@ -14,7 +14,8 @@ ifeq ($(wildcard user/arch/$(ARCH)),)
 $(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
 endif
 
-LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw libprotobuf-c
+LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw libprotobuf-c liblzma
+LIBBPF_OLDEST := 1.1
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
@@ -43,14 +44,22 @@ say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
-.PHONY: test-heap-frames test-reports test-sampling
+.PHONY: test-heap-frames test-platforms test-reports test-sampling
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
 
 all: $(BUILD)/jitsymd $(BUILD)/jitsym $(BUILD)/libjitsym-itt.so
 
-$(BUILD)/%.bpf.o: %.bpf.c Makefile
+.PHONY: check-libbpf
+check-libbpf:
+	$(Q)pkg-config --atleast-version=$(LIBBPF_OLDEST) libbpf || { \
+		echo "jitsymd needs libbpf $(LIBBPF_OLDEST) or later, and this machine has" \
+			"$$(pkg-config --modversion libbpf 2>/dev/null || echo none)." \
+			"Build on Debian 12, Ubuntu 24.04 or later, and run the result of 'make image' here;" \
+			"or install a newer libbpf, and name its folder in PKG_CONFIG_PATH." >&2; false; }
+
+$(BUILD)/%.bpf.o: %.bpf.c Makefile | check-libbpf
 	$(call say,BPF,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_OPTIONS) -MMD -MP -MT $@ -c $< -o $(@:.o=.dwarf.o) -MF $(@:.o=.d)
@@ -162,6 +171,13 @@ test-reports:
 	$(Q)scripts/install-packages build test reports
 	$(Q)$(MAKE) $(JOBS) all
 	$(Q)$(PYTEST) -q tests/reports $(TESTS)
+
+# Stripped runtimes, other releases of JDKs and perf, and other kernels. Some come from Debian's
+# unstable release, and so change. For the rest alone: TESTS='-m "not unstable"'
+test-platforms:
+	$(Q)scripts/install-packages build test platforms
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(PYTEST) -q tests/platforms $(TESTS)
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
 # Left out are a test that preloads a library into the daemon, and one that measures its memory.

@@ -191,7 +191,9 @@ def test_the_commands_in_the_manual_work(machine):
     machine.run("jitsym", "sync")
     jit.load(64, 32, "HashMap.get")
     jit.send("spin 0 64 600000000")
-    pages = (ROOT / page for page in ("README.md", "docs/usage.md", "docs/vtune.md"))
+    pages = (
+        ROOT / page for page in ("README.md", "docs/usage.md", "docs/reports.md", "docs/vtune.md")
+    )
     text = "".join(page.read_text() for page in pages)
     commands = re.findall(r"^    sudo ((?:perf|jitsym) .*?)(?: +#.*)?$", text, re.MULTILINE)
     assert len(commands) > 20
@@ -203,7 +205,7 @@ def test_the_commands_in_the_manual_work(machine):
         command = command.replace("PID", str(jit.pid)).replace("sleep 10", "sleep 0.3")
         # perf would take a pipe for its data.
         output = machine.run("sh", "-c", f"cd /root && {command} </dev/null >out && cat out").stdout
-        if re.match("perf .*report|jitsym (symbols|report(?!.*svg))", command):
+        if re.match("perf .*report|jitsym (symbols|report(?!.*(svg|pprof)))", command):
             assert "HashMap.get" in output, command
 
 

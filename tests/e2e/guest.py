@@ -1,12 +1,13 @@
-"""Debian 12's Linux 6.1 under QEMU. Recordings of all CPUs are made only here."""
+"""Debian's kernels under QEMU. Recordings of all CPUs are made only here."""
 
 import re
 import shutil
 from pathlib import Path
 
-import pytest
+import debian
 from rig import PRIVATE, cached, run
 
+SUITES = {"5.10": "bullseye", "6.1": debian.STABLE, "newest": debian.NEWEST}
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 for module in $(cat /modules); do insmod "/$module"; done
@@ -26,17 +27,13 @@ poweroff -f
 """
 
 
-def fetch_kernel(directory):
-    directory.mkdir()
-    found = run("apt-cache", "search", "--names-only", r"^linux-image-6\.1\.0-[0-9]+-amd64$").stdout
-    names = sorted(
-        re.findall(r"^\S+", found, re.MULTILINE), key=lambda name: int(name.split("-")[3])
-    )
-    if not names:
-        pytest.skip("Linux 6.1 comes from Debian 12's packages: run this on Debian 12")
-    run("apt-get", "download", names[-1], cwd=directory, timeout=1800)
-    run("dpkg-deb", "-x", next(directory.glob("*.deb")), directory, timeout=1800)
-    run("depmod", "-b", directory, names[-1].removeprefix("linux-image-"))
+def fetch_kernel(directory, suite):
+    needed = debian.needed_by(suite, "linux-image-amd64")
+    debian.unpack(directory, suite, [name for name in needed if re.match(r"linux-.*\d", name)])
+    if not (directory / "lib").exists():
+        (directory / "lib").symlink_to("usr/lib")
+    (release,) = (directory / "lib/modules").iterdir()
+    run("depmod", "-b", directory, release.name)
 
 
 def make_initrd(kernel, scratch):
@@ -54,16 +51,16 @@ def make_initrd(kernel, scratch):
     return scratch / "initrd.cpio"
 
 
-def run_script(script, scratch):
+def run_script(script, scratch, linux="6.1"):
     """Returns the console's text. The guest can read our files, and write only to `scratch`."""
-    kernel = cached("linux-6.1", fetch_kernel)
+    kernel = cached(f"linux-{linux}", lambda directory: fetch_kernel(directory, SUITES[linux]))
     for name in ("jitsymd", "jitsym", "minijit"):
         shutil.copy(PRIVATE / name, scratch)
     (scratch / "guest.sh").write_text(script)
     return run(
         *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", 2, "-m", 3072),
         *("-nic", "none", "-nographic", "-no-reboot"),
-        *("-kernel", next(kernel.glob("boot/vmlinuz-*"))),
+        *("-kernel", next(path for path in kernel.rglob("vmlinuz*") if path.is_file())),
         *("-initrd", make_initrd(kernel, scratch), "-append", "console=ttyS0 quiet panic=-1"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         *("-virtfs", f"local,path={scratch},mount_tag=scratch,security_model=none"),

@@ -3,28 +3,47 @@
 import contextlib
 import fnmatch
 import functools
+import shlex
 import zipfile
 
 import conda
+import debian
 import maven
 from rig import PRIVATE, WORKLOADS, Child, run
 
 VERSIONS = (11, 17, 21, 25)
+UNSTABLE = (26, 27, 28)  # from that release of Debian
+
+
+@functools.cache
+def debians_java(version):
+    """A script that starts it in a root of its own."""
+    packages = (f"openjdk-{each}-jre-headless" for each in UNSTABLE)
+    root = debian.system("debian-sid-java", debian.NEWEST, *packages)
+    command = (*debian.entering(root), f"/usr/lib/jvm/java-{version}-openjdk-amd64/bin/java")
+    script = PRIVATE / f"java-{version}"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    script.chmod(0o755)
+    return script
 
 
 def tool(version, name):
-    return conda.environment(f"openjdk-{version}", f"openjdk={version}") / "lib/jvm/bin" / name
+    if version in UNSTABLE:
+        return debians_java(version) if name == "java" else tool(VERSIONS[-1], name)
+    home = conda.environment(f"openjdk-{version}", f"openjdk={version}")
+    return home / ("bin" if version == 8 else "lib/jvm/bin") / name
 
 
 @functools.cache
 def classes():
     directory = PRIVATE / "classes"
-    run(tool(17, "javac"), "--release", 11, "-d", directory, *WORKLOADS.glob("*.java"))
+    run(tool(17, "javac"), "--release", 8, "-d", directory, *WORKLOADS.glob("*.java"))
     return directory
 
 
 def start(version, *arguments, **options):
-    child = Child(tool(version, "java"), "-Xlog:disable", "-cp", classes(), *arguments, **options)
+    quiet = ["-Xlog:disable"] * (version > 8)
+    child = Child(tool(version, "java"), *quiet, "-cp", classes(), *arguments, **options)
     assert child.read() == "ready"
     return child
 

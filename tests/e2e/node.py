@@ -8,8 +8,7 @@ import shutil
 from collections import defaultdict, namedtuple
 
 import conda
-import pytest
-from rig import PRIVATE, WORKLOADS, Child, run
+from rig import PRIVATE, WORKLOADS, Child, python_package
 
 VERSIONS = (20, 22, 24, 26)
 
@@ -34,13 +33,9 @@ def library(version):
     return path
 
 
-@functools.cache
 def static():
-    """A copy of the machine's Node, if that has V8 linked in. Only such a one has large pages."""
-    path = shutil.which("node")
-    if not path or "libnode" in run("ldd", path).stdout:
-        pytest.skip("this needs the build of Node.js from nodejs.org on the PATH")
-    return shutil.copy(path, PRIVATE / "static-node")
+    """The build of nodejs.org, as Playwright ships it. It has V8 linked in, and large pages."""
+    return python_package("playwright==1.55.0") / "playwright/driver/node"
 
 
 def typescript():

@@ -61,6 +61,16 @@ def cached(name, make):
     return directory
 
 
+def python_package(requirement):
+    """The directory into which that release is installed, without what it depends on."""
+
+    def install(directory):
+        command = (sys.executable, "-m", "pip", "install", "--no-deps", requirement)
+        run(*command, "--target", directory, timeout=1800)
+
+    return cached(requirement.replace("==", "-"), install)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -96,6 +96,15 @@ def test_no_privileges():
     assert "FAIL  privileges" in doctor.stdout
 
 
+def test_a_kernel_is_not_judged_by_its_version():
+    old = ("setarch", "--uname-2.6")
+    assert run(*old, "uname", "-r").stdout.startswith("2.6.")
+    assert "ok    BPF features" in run(*old, JITSYM, "doctor").stdout
+    daemon = Daemon(prefix=old)
+    jit = daemon.minijit()
+    assert [jit.load(0, 16, "f")] == daemon.map_of(jit.pid)
+
+
 def test_no_btf():
     hidden = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs tmpfs /sys/kernel/btf && exec "$@"', "-")
     assert "CONFIG_DEBUG_INFO_BTF" in one_line(run(*hidden, *SAFELY, check=False))

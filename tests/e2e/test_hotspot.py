@@ -11,7 +11,6 @@ from rig import (
     Child,
     Daemon,
     as_entries,
-    jitsym,
     map_path,
     parse_map,
     run,
@@ -241,22 +240,3 @@ def test_a_dump_by_jcmd_works_for_an_ordinary_user_and_our_map_then_resumes(daem
         assert map_path(jvm.pid).read_text().startswith("0x")
     jvm.ask(200)
     assert HEAVY in {name for *_, name in ours} & {name for *_, name in our_map(daemon, jvm.pid)}
-
-
-def test_a_stripped_jvm_is_reported_and_left_alone(daemon, scratch):
-    home = scratch / "jdk"
-    run(java.tool(17, "jlink"), "--add-modules", "java.management", "--output", home)
-    library = home / "lib/server/libjvm.so"
-    run("strip", library)
-    environment = {"LD_LIBRARY_PATH": str(java.tool(17, "../../../").resolve())}
-    jvm = Child(home / "bin/java", "-cp", java.classes(), "Ratio", env=environment)
-    assert (jvm.read(), jvm.ask(40)) == ("ready", "done")
-    daemon.sync()
-    (runtime,) = daemon.describe(jvm.pid)["runtimes"]
-    assert not runtime["supported"]
-    assert "stripped" in runtime["reason"]
-    assert not map_path(jvm.pid).exists()
-    for subject in (library, jvm.pid):
-        result = jitsym("doctor", subject, check=False)
-        assert result.returncode == 1
-        assert "stripped" in result.stdout

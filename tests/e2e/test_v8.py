@@ -341,10 +341,6 @@ def test_builtins_that_v8_copies_to_anonymous_memory_are_named(first, scratch):
         assert memory.read(symbol["size"]) == file.read(int(size, 16))
 
 
-def strip(libnode):
-    run("strip", libnode)
-
-
 def claim_pointer_compression(libnode):
     address = re.search(r"\n(\w+) . v8dbg_TaggedSize\n", run("nm", libnode).stdout)[1]
     segments = re.findall(r"LOAD +(\w+) (\w+)", run("readelf", "-lW", libnode).stdout)
@@ -359,10 +355,9 @@ def claim_pointer_compression(libnode):
     ("version", "alter", "reason"),
     [
         (18, lambda libnode: None, "V8 10.2 is not supported"),
-        (24, strip, "stripped of Compiler::LogFunctionCompilation"),
         (24, claim_pointer_compression, "pointer compression"),
     ],
-    ids=["old", "stripped", "compressed"],
+    ids=["old", "compressed"],
 )
 def test_an_unsupported_build_is_reported_and_left_alone(version, alter, reason, daemon, scratch):
     libnode = Path(shutil.copy(node.library(version), scratch))

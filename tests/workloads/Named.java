@@ -7,7 +7,7 @@ public class Named {
     static volatile long state = 1;
 
     static void spend(long milliseconds) {
-        var threads = ManagementFactory.getThreadMXBean();
+        java.lang.management.ThreadMXBean threads = ManagementFactory.getThreadMXBean();
         for (long x = state; threads.getCurrentThreadCpuTime() < milliseconds * 1000000; state = x)
             for (int i = 0; i < 200000; i++) x = (x ^ x >>> 7) * 31 + i;
     }

@@ -66,7 +66,7 @@ public class Traced {
     static void javac(String file) {
         JavaCompiler compiler = ToolProvider.getSystemJavaCompiler();
         StandardJavaFileManager standard = compiler.getStandardFileManager(null, null, null);
-        JavaFileManager files = new ForwardingJavaFileManager<>(standard) {
+        JavaFileManager files = new ForwardingJavaFileManager<JavaFileManager>(standard) {
             public Iterable<JavaFileObject> list(
                 Location location, String name, Set<JavaFileObject.Kind> kinds, boolean recurse)
                 throws IOException {
@@ -74,7 +74,7 @@ public class Traced {
                 return super.list(location, name, kinds, recurse);
             }
         };
-        compiler.getTask(null, files, null, List.of("-proc:none"), null,
+        compiler.getTask(null, files, null, Arrays.asList("-proc:none"), null,
             standard.getJavaFileObjects(file)).call();
     }
 

@@ -40,6 +40,8 @@ int arch_call_sites(const struct machine_code *function, uint64_t callee, unsign
                     call_site_list *sites);
 /* Whether a probe on the first instruction is cheap, because the kernel need not single-step it. */
 bool arch_is_emulated(const struct machine_code *code);
+/* Whether one of its instructions begins at the address. */
+bool arch_begins_instruction(const struct machine_code *function, uint64_t address);
 /* Appends the function's return instructions. -EILSEQ unless all of it decodes. */
 int arch_return_sites(const struct machine_code *function, address_list *sites);
 

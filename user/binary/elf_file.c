@@ -22,6 +22,7 @@ struct elf_file {
     size_t segment_count;
     uint64_t unwind_index;
     struct symbol_table tables[SYMBOL_TABLES];
+    struct elf_file *donor;         /* of the second table, which it has read whole; or NULL */
     VECTOR(Elf64_Rela) relocations; /* by address */
     bool relocations_read;
     int error; /* see elf_file_error() */
@@ -123,11 +124,61 @@ int elf_file_open(int fd, struct elf_file **ret, struct reason *reason)
     return 0;
 }
 
-void elf_file_free(struct elf_file *file)
+static void free_own(struct elf_file *file)
 {
     elf_end(file->elf);
     free(file->relocations.items);
     free(file);
+}
+
+void elf_file_free(struct elf_file *file)
+{
+    if (file->donor)
+        free_own(file->donor);
+    free_own(file);
+}
+
+bool elf_file_has_symbol_table(const struct elf_file *file)
+{
+    return file->tables[1].count;
+}
+
+bool elf_file_adopt_symbols(struct elf_file *file, int fd)
+{
+    AUTO(elf_file_free) struct elf_file *donor = NULL;
+    struct reason reason;
+
+    if (elf_file_open(fd, &donor, &reason) < 0 || !elf_file_has_symbol_table(donor))
+        return false;
+    file->tables[1] = donor->tables[1];
+    file->donor = TAKE(donor);
+    return true;
+}
+
+bool elf_file_has_adopted_symbols(const struct elf_file *file)
+{
+    return file->donor;
+}
+
+struct cursor elf_file_section(struct elf_file *file, const char *name, uint64_t *ret_address)
+{
+    size_t names;
+
+    if (elf_getshdrstrndx(file->elf, &names) < 0 ||
+        !section_data(file, elf_getscn(file->elf, names), SHT_STRTAB))
+        return (struct cursor){};
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        const char *own = header ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+        const Elf_Data *data =
+            own && strcmp(own, name) == 0 ? section_data(file, section, header->sh_type) : NULL;
+
+        if (data && ret_address)
+            *ret_address = header->sh_addr;
+        if (data)
+            return (struct cursor){data->d_buf, data->d_size};
+    }
+    return (struct cursor){};
 }
 
 static struct elf_symbol describe(const struct symbol_table *table, const Elf64_Sym *symbol)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "arch/arch.h"
+#include "base/buffer.h"
 #include "base/log.h"
 
 struct elf_file;
@@ -19,6 +20,14 @@ struct elf_symbol {
 int elf_file_open(int fd, struct elf_file **ret, struct reason *reason);
 void elf_file_free(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_free)
+
+/* Whether it has more symbols than those that it exports. */
+bool elf_file_has_symbol_table(const struct elf_file *file);
+/* For one that has not: takes another file's table, if that has one. `fd` is not kept. */
+bool elf_file_adopt_symbols(struct elf_file *file, int fd);
+bool elf_file_has_adopted_symbols(const struct elf_file *file);
+/* Its content, which lasts as long as the file; empty if it is missing. The address is optional. */
+struct cursor elf_file_section(struct elf_file *file, const char *name, uint64_t *ret_address);
 
 /* Steps through the defined symbols of .symtab and .dynsym. `*position` starts at 0. */
 bool elf_file_next_symbol(struct elf_file *file, size_t *position, struct elf_symbol *ret);

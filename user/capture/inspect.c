@@ -106,7 +106,7 @@ static int may_probe(const struct inspection *inspection, const char *path)
     return r;
 }
 
-static int find_builds(struct inspection *inspection)
+static int find_builds(struct inspection *inspection, int root)
 {
     const struct kernel_options *options = inspection->options;
     AUTO(elf_file_free) struct elf_file *file = NULL;
@@ -117,7 +117,8 @@ static int find_builds(struct inspection *inspection)
         log_debug("%s: %s", inspection->path, reason.text);
         return error_is_passing(r) ? r : 0;
     }
-    builds_inspect(options->runtimes.items, options->runtimes.count, file, &inspection->builds);
+    builds_inspect_in(root, options->runtimes.items, options->runtimes.count, file,
+                      &inspection->builds);
     return elf_file_error(file);
 }
 
@@ -141,7 +142,9 @@ static int read_path(struct inspection *inspection)
 
 int inspection_resume(struct inspection *inspection)
 {
-    int r = read_path(inspection) ?: find_builds(inspection);
+    /* If its symbols were a container's, it is now another build, and gets its probes afresh. */
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    int r = read_path(inspection) ?: find_builds(inspection, root);
 
     inspection->lease = file_lease(inspection->fd);
     return r ?: MIN(inspection->lease, 0);
@@ -160,7 +163,14 @@ int inspection_run(struct inspection *inspection)
 
     int r = read_path(inspection) ?: may_probe(inspection, inspection->path);
 
-    if (r <= 0 || (r = find_builds(inspection)) < 0 || inspection->builds.count == 0)
+    if (r <= 0)
+        return r;
+
+    AUTO_CLOSE int root = target_open_path(&inspection->target, "/", O_PATH);
+
+    if (error_is_passing(root))
+        return root;
+    if ((r = find_builds(inspection, root)) < 0 || inspection->builds.count == 0)
         return r;
     inspection->lease = file_lease(inspection->fd);
     if (error_is_passing(inspection->lease))

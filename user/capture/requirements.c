@@ -2,14 +2,17 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/perf_event.h>
+#include <sched.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/io.h"
 #include "base/text.h"
+#include "capture/bpf_features.h"
+#include "capture/uprobe.h"
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-#define OLDEST_KERNEL "6.1"
+#define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
 
 bool requirements_has_capability(int number)
 {
@@ -40,16 +43,6 @@ static int check_privileges(struct reason *reason)
     return 0;
 }
 
-static int check_version(struct reason *reason)
-{
-    struct utsname system;
-
-    if (uname(&system) == 0 && strverscmp(system.release, OLDEST_KERNEL) < 0)
-        return refuse(reason, -ENOSYS, "Linux %s is too old; boot " OLDEST_KERNEL " or later",
-                      system.release);
-    return 0;
-}
-
 static int check_btf(struct reason *reason)
 {
     if (access(BTF_PATH, R_OK) < 0)
@@ -59,20 +52,50 @@ static int check_btf(struct reason *reason)
     return 0;
 }
 
-int requirements_uprobe_event_type(void)
-{
-    AUTO_BUFFER struct buffer text = {};
-    int r = read_file_at(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", &text, KIB);
-
-    return r < 0 ? r : (int)strtol(text.data, NULL, 10);
-}
-
 static int check_uprobes(struct reason *reason)
 {
-    if (requirements_uprobe_event_type() < 0)
+    if (uprobe_event_type() < 0)
         return refuse(reason, -ENOSYS,
                       "the kernel has no uprobes; boot one built with CONFIG_UPROBE_EVENTS=y");
     return 0;
+}
+
+static int check_bpf(struct reason *reason)
+{
+    return check_privileges(reason) < 0 || check_btf(reason) < 0 ? REQUIREMENT_UNTRIED
+                                                                 : bpf_features_check(reason);
+}
+
+static int check_attaching(struct reason *reason)
+{
+    if (check_privileges(reason) < 0)
+        return REQUIREMENT_UNTRIED;
+    if (requirements_has_capability(CAP_SYS_ADMIN) || uprobe_multi_works())
+        return 0;
+    reason_set(reason,
+               "this kernel's probes need CAP_SYS_ADMIN, so processes can only be polled; add "
+               "that, as the sys-admin overlay of the examples does");
+    return REQUIREMENT_ADVISES;
+}
+
+/* Debian's and Ubuntu's kernels have levels above 2, at which CAP_PERFMON is not enough. */
+static int check_perf_events(struct reason *reason)
+{
+    struct perf_event_attr attr = {
+        .size = sizeof(attr), .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
+
+    if (check_privileges(reason) < 0)
+        return REQUIREMENT_UNTRIED;
+
+    AUTO_CLOSE int event =
+        (int)syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, PERF_FLAG_FD_CLOEXEC);
+
+    if (event >= 0)
+        return 0;
+    reason_set(reason,
+               "no perf event can be opened (%m), so nothing can be recorded. If " PARANOID_PATH
+               " is above 2, add CAP_SYS_ADMIN, as the sys-admin overlay of the examples does");
+    return REQUIREMENT_ADVISES;
 }
 
 static int check_proc(struct reason *reason)
@@ -100,9 +123,11 @@ static int check_openat2(struct reason *reason)
 
 const struct requirement requirements[] = {
     {"privileges", check_privileges},
-    {"kernel version", check_version},
     {"BTF", check_btf},
     {"uprobes", check_uprobes},
+    {"BPF features", check_bpf},
+    {"attaching", check_attaching},
+    {"perf events", check_perf_events},
     {"/proc", check_proc},
     {"openat2", check_openat2},
     {},

@@ -3,6 +3,12 @@
 
 #include "base/log.h"
 
+/* What a check may return besides 0 and a negative errno. */
+enum {
+    REQUIREMENT_UNTRIED = 1, /* since an earlier one has failed */
+    REQUIREMENT_ADVISES,     /* the daemon can run, but not well; the reason is set */
+};
+
 struct requirement {
     const char *name;
     /* Sets the reason, with its remedy, on failure. */
@@ -12,6 +18,4 @@ struct requirement {
 /* Ends with a NULL name. */
 extern const struct requirement requirements[];
 
-/* The perf event type of uprobes, or a negative errno. */
-int requirements_uprobe_event_type(void);
 bool requirements_has_capability(int number);

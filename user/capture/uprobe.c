@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
-#include "capture/requirements.h"
 
 /* The form of union bpf_attr that Linux 6.6 added. */
 struct multi_link_attr {
@@ -14,6 +13,14 @@ struct multi_link_attr {
     uint64_t path, offsets, reference_counters, cookies;
     uint32_t count, multi_flags, pid, unused;
 };
+
+int uprobe_event_type(void)
+{
+    AUTO_BUFFER struct buffer text = {};
+    int r = read_file_at(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", &text, KIB);
+
+    return r < 0 ? r : (int)strtol(text.data, NULL, 10);
+}
 
 static int create_multi_link(struct multi_link_attr attr)
 {
@@ -99,7 +106,7 @@ int uprobe_attach(const struct uprobe_request *request, link_list *links)
     if (request->multi)
         return attach_multi(request, links);
 
-    int type = requirements_uprobe_event_type();
+    int type = uprobe_event_type();
 
     VECTOR_FOREACH (site, &request->build->sites) {
         if (site_is_detail(site) != request->detail)

@@ -23,3 +23,5 @@ struct uprobe_request {
 bool uprobe_multi_works(void);
 /* Appends the links, also those made before a failure. */
 int uprobe_attach(const struct uprobe_request *request, link_list *links);
+/* The perf event type of uprobes, or a negative errno. */
+int uprobe_event_type(void);

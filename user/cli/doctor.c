@@ -43,7 +43,9 @@ static void check_machine(bool daemon_runs)
 
         if (r == 0)
             say(GOOD, "%s", requirement->name);
-        else if (r != -EPERM || !daemon_runs)
+        else if (r == REQUIREMENT_ADVISES)
+            say(NOTE, "%s: %s", requirement->name, reason.text);
+        else if (r < 0 && (r != -EPERM || !daemon_runs))
             say(BAD, "%s: %s", requirement->name, reason.text);
     }
     if (daemon_runs)
@@ -53,7 +55,7 @@ static void check_machine(bool daemon_runs)
 }
 
 /* Returns how many runtimes the file holds. */
-static int check_file(int fd, const char *path, struct reason *reason)
+static int check_file(int fd, int root, const char *path, struct reason *reason)
 {
     AUTO(elf_file_free) struct elf_file *file = NULL;
     AUTO_VECTOR build_list builds = {};
@@ -61,7 +63,7 @@ static int check_file(int fd, const char *path, struct reason *reason)
 
     if (r < 0)
         return r;
-    builds_inspect(runtimes, runtime_count, file, &builds);
+    builds_inspect_in(root, runtimes, runtime_count, file, &builds);
     VECTOR_FOREACH (item, &builds) {
         struct build *build = *item;
 
@@ -71,6 +73,8 @@ static int check_file(int fd, const char *path, struct reason *reason)
         else
             say(BAD, "%s: %s is not supported: %s", path, build->runtime->name,
                 build->refusal.text);
+        if (build->unhooked.text[0] && build_is_supported(build))
+            say(NOTE, "it is polled: %s", build->unhooked.text);
         if (build->advice.text[0])
             say(NOTE, "%s", build->advice.text);
         build_free(build);
@@ -89,7 +93,9 @@ static void check_path(const char *path)
     }
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int found = fd < 0 ? refuse(&reason, last_error(), "%m") : check_file(fd, path, &reason);
+    int error = fd < 0 ? last_error() : 0;
+    AUTO_CLOSE int root = open("/", O_PATH | O_CLOEXEC);
+    int found = error ? refuse(&reason, error, "%m") : check_file(fd, root, path, &reason);
 
     if (found < 0)
         say(BAD, "%s: %s; give a program, a library or a pid", path, reason.text);
@@ -116,13 +122,14 @@ static int check_mappings(pid_t pid)
     const char *previous = "";
     struct reason reason;
     int found = target_mappings(&target, &mappings);
+    AUTO_CLOSE int root = target_open_path(&target, "/", O_PATH);
 
     VECTOR_FOREACH (mapping, &mappings) {
         if (!mapping->executable || mapping->path[0] != '/' || text_equal(mapping->path, previous))
             continue;
 
         AUTO_CLOSE int fd = open_mapping(&target, mapping);
-        int r = fd < 0 ? 0 : check_file(fd, mapping->path, &reason);
+        int r = fd < 0 ? 0 : check_file(fd, root, mapping->path, &reason);
 
         found += MAX(r, 0);
         previous = mapping->path;

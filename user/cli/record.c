@@ -11,13 +11,15 @@
 #include "cli/process_code.h"
 #include "cli/record_plan.h"
 #include "cli/recorder.h"
+#include "cli/refusals.h"
 #include "cli/verb.h"
 #include "profile/held_files.h"
 #include "profile/inject.h"
 
 #define GATHER_PAUSE_MIN (20 * MILLISECOND)
 #define GATHER_PAUSE_MAX SECOND
-#define GATHER_REST 100 /* times what it took */
+#define GATHER_REST 100    /* times what it took */
+#define UNNAMED_TO_FAIL 10 /* samples; fewer may be of a process that ended before its probes */
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:=@%"
 
 /* One run of the command. */
@@ -91,14 +93,23 @@ static int finish(struct recording *recording, const char *raw)
         rename(plan->output, old) < 0)
         return log_error(last_error(), "cannot rename %s to %s: %m", plan->output, old);
 
+    struct naming_total total;
     int r = inject(&(struct inject_options){input, raw, plan->output, process_code_sync_journal,
-                                            plan->split, .held = &recording->files});
+                                            plan->split, .held = &recording->files,
+                                            .ret_total = &total});
 
     if (r < 0)
         return r;
     unlink(raw);
     log_message("wrote %s; read it with perf report or jitsym report -i %s", plan->output,
                 plan->output);
+
+    /* Inspecting the files takes a while, so it is done only if names are missing. */
+    bool has_refusal = (total.unnamed || !total.named) && refusals_log(&recording->files);
+
+    if (!total.named && total.unnamed >= (has_refusal ? 1 : UNNAMED_TO_FAIL))
+        return log_error(-ENODATA, "none of the %lu samples in JIT code has a name%s",
+                         total.unnamed, has_refusal ? "" : "; see jitsym doctor PID");
     return 0;
 }
 
@@ -275,6 +286,7 @@ const struct verb record_verb = {
     "Profile, and give each JIT sample the name of its instant",
     "It uses jitsymd if that is running, and otherwise serves what it records itself. It ends\n"
     "with the command, with the processes or on Ctrl-C, and exits with the command's status.\n"
+    "If there is JIT code and none of it could be named, it exits with 1.\n"
     "With -p, -a or --cgroup, a command only sets how long it runs.\n\n"
     "  -o FILE            the recording (perf.data), with its names in FILE" IMAGES_SUFFIX "/;\n"
     "                     the one before becomes FILE.old\n"

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "cli/recorder.h"
+#include "cli/perf_program.h"
 #include "cli/scope_option.h"
 #include "cli/verb.h"
 #include "target/cgroup.h"
@@ -214,7 +214,7 @@ static void ask_for_stacks(const struct record_plan *plan, word_list *words)
         VECTOR_PUSH(words, xprintf("--freq=%d", FREQUENCY));
     if (!is_given(plan, "m", "--mmap-pages"))
         VECTOR_PUSH(words, xprintf("--mmap-pages=%zuK", plan->sampling.ring_size / KIB));
-    if (!is_given(plan, "z", "--compression-level") && recorder_perf_can_compress())
+    if (!is_given(plan, "z", "--compression-level") && perf_program_can_compress())
         VECTOR_PUSH(words, "--compression-level=1");
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "cli/perf_program.h"
 #include "formats/perf_writer.h"
 #include "sampler/sampler.h"
 
@@ -87,35 +88,6 @@ int recorder_start_sampler(struct recorder *recorder, const struct sampler_optio
     return pid < 0 ? pid : await_start(recorder);
 }
 
-static void become_perf(const char *const *words)
-{
-    execvp(getenv("PERF") ?: "perf", (char **)words);
-    log_message("cannot run perf: %m; install it (linux-perf or linux-tools), or set PERF");
-    _exit(NOT_FOUND);
-}
-
-bool recorder_perf_can_compress(void)
-{
-    AUTO_BUFFER struct buffer text = {};
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return false;
-
-    pid_t pid = start_helper();
-
-    if (pid == 0) {
-        dup2(ends[1], STDOUT_FILENO);
-        dup2(ends[1], STDERR_FILENO);
-        become_perf((const char *[]){"perf", "version", "--build-options", NULL});
-    }
-    close(ends[1]);
-    read_to_end(ends[0], &text, MIB);
-    close(ends[0]);
-    BUFFER_ADD(&text, "");
-    return pid > 0 && reap(pid) == 0 && strstr(text.data, "zstd: [ on");
-}
-
 int recorder_start_perf(struct recorder *recorder, word_list *words)
 {
     pid_t pid = start(recorder, "perf record");
@@ -125,7 +97,7 @@ int recorder_start_perf(struct recorder *recorder, word_list *words)
                     xprintf("--control=fd:%d,%d", dup(recorder->control), dup(recorder->control)));
         VECTOR_PUSH(words, NULL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
-        become_perf(words->items);
+        perf_program_become(words->items);
     }
     return pid < 0 ? pid : await_start(recorder);
 }

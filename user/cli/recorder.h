@@ -16,6 +16,5 @@ int recorder_start_sampler(struct recorder *recorder, const struct sampler_optio
                            const char *raw);
 /* Takes the words of `perf record`. */
 int recorder_start_perf(struct recorder *recorder, word_list *words);
-bool recorder_perf_can_compress(void);
 /* Waits until the file is whole. */
 int recorder_stop(struct recorder *recorder);

@@ -112,9 +112,13 @@ static int start(struct program *program)
     struct reason reason;
     int r;
 
-    for (const struct requirement *requirement = requirements; requirement->name; requirement++)
-        if ((r = requirement->check(&reason)) < 0)
+    for (const struct requirement *requirement = requirements; requirement->name; requirement++) {
+        r = requirement->check(&reason);
+        if (r < 0)
             return log_error(r, "%s", reason.text);
+        if (r == REQUIREMENT_ADVISES)
+            log_message("%s", reason.text);
+    }
     /* With --pid the scope is the descendants as they were seen, which cannot be handed over. */
     if (options->kernel.pids.count == 0)
         fd_store_start();

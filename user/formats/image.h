@@ -13,7 +13,8 @@
 /* A recording's images are in a directory that is named for it, with this suffix. */
 #define IMAGES_SUFFIX ".images"
 #define IMAGE_PREFIX "jitsym-"
-#define IMAGE_TEXT_START 4096
+/* With a lower start, perf 7 takes the image for loaded elsewhere, and finds no lines. */
+#define IMAGE_TEXT_START 65536
 #define IMAGE_ALIGNMENT 16
 
 static inline bool is_image_path(const char *path)

@@ -12,6 +12,10 @@
     (1U << 4)                       /* PERF_FORMAT_LOST, which the oldest supported headers lack */
 #define OFF_CPU_EVENT "offcpu-time" /* as perf calls its own */
 
+#define PERF_RECORD_DEFERRED_CHAIN 22 /* PERF_RECORD_CALLCHAIN_DEFERRED, likewise */
+/* From this time on are the samples in which `perf record --off-cpu` sums up all short waits. */
+#define PERF_TIME_UNDATED (UINT64_MAX << 32)
+
 /* The records that perf adds to the kernel's. */
 enum {
     PERF_RECORD_HEADER_ATTR = 64,
@@ -55,6 +59,7 @@ struct perf_file_header {
 struct perf_event {
     struct perf_event_attr attr;
     struct perf_section stored_attr, ids; /* in the file form */
+    bool is_perfs_off_cpu;
 };
 
 struct perf_id {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "formats/perf_layout.h"
 
 #define TEXT_SIZE 256
 
@@ -48,6 +49,25 @@ bool perf_feature_clock(const struct perf_data *data, struct perf_clock_data *re
            read_all_at(data->fd, ret, sizeof(*ret), section->offset) == 0;
 }
 
+bool perf_feature_build_id(const struct perf_data *data, const char *path, struct elf_build_id *ret)
+{
+    AUTO_BUFFER struct buffer content = {};
+    struct cursor in = read_feature(data, PERF_FEATURE_BUILD_ID, &content);
+    struct build_id_entry entry;
+
+    for (const void *bytes; (bytes = cursor_take(&in, sizeof(entry)));) {
+        memcpy(&entry, bytes, sizeof(entry));
+
+        size_t size = entry.header.size - sizeof(entry);
+        const char *name = cursor_take(&in, size);
+
+        *ret = entry.id;
+        if (name && strlen(path) < size && memcmp(name, path, strlen(path) + 1) == 0)
+            return true;
+    }
+    return false;
+}
+
 uint64_t perf_feature_date(const struct perf_data *data)
 {
     struct perf_clock_data clock;
@@ -72,6 +92,17 @@ event_name_list perf_feature_event_names(const struct perf_data *data)
         cursor_take(&in, ids * sizeof(uint64_t));
     }
     return names;
+}
+
+void perf_feature_mark_off_cpu(struct perf_data *data)
+{
+    CLEANUP(event_name_list_free) event_name_list names = perf_feature_event_names(data);
+
+    VECTOR_FOREACH (event, &data->events)
+        event->is_perfs_off_cpu =
+            event->attr.type == PERF_TYPE_SOFTWARE &&
+            event->attr.config == PERF_COUNT_SW_BPF_OUTPUT &&
+            text_equal(names.items[event - data->events.items], OFF_CPU_EVENT);
 }
 
 void event_name_list_free(event_name_list *names)

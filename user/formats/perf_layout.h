@@ -34,6 +34,14 @@ struct lost_record {
     uint64_t id, count;
 };
 
+/* Of the feature that lists build ids. A path follows it. */
+struct build_id_entry {
+    struct perf_event_header header;
+    int32_t machine; /* -1, since it is no guest's */
+    struct elf_build_id id;
+    uint8_t size, reserved[3];
+};
+
 static inline size_t count_bits(uint64_t bits)
 {
     return __builtin_popcountll(bits);

@@ -1,18 +1,11 @@
 #include "formats/perf_output.h"
 
 #include "base/io.h"
+#include "formats/perf_layout.h"
 
 #define WRITE_SIZE (256 * KIB)
 #define PATH_ALIGNMENT 64
 #define MISC_BUILD_ID_SIZE (1 << 15)
-
-/* A path follows it. */
-struct build_id_entry {
-    struct perf_event_header header;
-    int32_t machine; /* -1, since it is no guest's */
-    struct elf_build_id id;
-    uint8_t size, reserved[3];
-};
 
 static uint64_t position(const struct perf_output *output)
 {

@@ -4,6 +4,36 @@
 
 #include "formats/perf_layout.h"
 
+/* Of Linux 7.2. The headers of older ones lack the last. */
+#define SAMPLE_TYPES_KNOWN ((1ULL << 25) - 1)
+#define READ_FORMATS_KNOWN ((1ULL << 5) - 1)
+#define BRANCH_TYPES_KNOWN ((1ULL << 20) - 1)
+#define BRANCH_COUNTERS (1ULL << 19)
+
+int perf_event_check(const struct perf_event *event, struct reason *reason)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    const struct {
+        const char *name;
+        uint64_t bits;
+    } unknown[] = {
+        {"sample_type", attr->sample_type & ~SAMPLE_TYPES_KNOWN},
+        {"read_format",
+         attr->sample_type & PERF_SAMPLE_READ ? attr->read_format & ~READ_FORMATS_KNOWN : 0},
+        {"branch_sample_type", attr->sample_type & PERF_SAMPLE_BRANCH_STACK
+                                   ? attr->branch_sample_type & ~BRANCH_TYPES_KNOWN
+                                   : 0},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(unknown); i++)
+        if (unknown[i].bits)
+            return refuse(reason, -ENOTSUP,
+                          "its samples have a field that this jitsym does not know (%s %#lx); "
+                          "record without the option that adds it",
+                          unknown[i].name, unknown[i].bits);
+    return 0;
+}
+
 static const uint64_t *take_words(struct cursor *in, uint64_t count, uint64_t each)
 {
     return cursor_take(in, MIN(count, UINT16_MAX) * each * WORD);
@@ -40,7 +70,28 @@ static void take_user_state(struct cursor *in, struct perf_sample *sample)
     sample->stack.data = (const char *)take_words(in, room / WORD, 1);
     sample->stack.left = take_word(in, room);
     sample->stack_field_end = in->data;
-    in->failed |= room % WORD || sample->stack.left > room;
+    in->failed |= abi > PERF_SAMPLE_REGS_ABI_64 || room % WORD || sample->stack.left > room;
+}
+
+/* From perf 6.16, a wait's task, length and chain are in the raw data. */
+static void take_wait(struct cursor raw, struct perf_sample *sample)
+{
+    struct {
+        uint32_t pid, tid;
+        uint64_t period, chain_length, context, ip;
+    } wait;
+    size_t before_chain = offsetof(__typeof__(wait), context);
+
+    if (raw.left < sizeof(wait))
+        return;
+    memcpy(&wait, raw.data, sizeof(wait));
+    if (wait.chain_length > (raw.left - before_chain) / WORD)
+        return;
+    sample->pid = wait.pid;
+    sample->tid = wait.tid;
+    sample->period = wait.period;
+    sample->ip = wait.ip;
+    sample->wait_chain = (struct cursor){raw.data + before_chain, wait.chain_length * WORD};
 }
 
 bool perf_parse_sample(const struct perf_data *data, const struct perf_event_header *record,
@@ -76,12 +127,19 @@ bool perf_parse_sample(const struct perf_data *data, const struct perf_event_hea
         sample.chain = take_words(&in, sample.chain_length, 1);
     }
     /* Its size takes the first half of a word, and it is padded to whole words. */
-    if (type & PERF_SAMPLE_RAW)
-        take_words(&in, (((uint32_t)take_word(&in, true) + sizeof(uint32_t) - 1) / WORD), 1);
+    if (type & PERF_SAMPLE_RAW) {
+        const char *field = in.data;
+        uint32_t size = take_word(&in, true);
+
+        take_words(&in, ((uint64_t)size + sizeof(size) - 1) / WORD, 1);
+        if (event->is_perfs_off_cpu && !in.failed)
+            take_wait((struct cursor){field + sizeof(size), size}, &sample);
+    }
     if (type & PERF_SAMPLE_BRANCH_STACK) {
         sample.branch_count = take_word(&in, true);
         take_word(&in, event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX);
         sample.branches = take_words(&in, sample.branch_count, BRANCH_WORDS);
+        take_words(&in, sample.branch_count, !!(event->attr.branch_sample_type & BRANCH_COUNTERS));
     }
     take_user_state(&in, &sample);
     if (!in.failed)
@@ -170,7 +228,8 @@ struct perf_origin perf_record_origin(const struct perf_event_attr *attr,
 
 uint64_t perf_record_time(const struct perf_data *data, const struct perf_event_header *record)
 {
-    bool has_time = record->type < PERF_RECORD_MAX || record->type == PERF_RECORD_ATTACHMENT;
+    bool has_time =
+        record->type < PERF_RECORD_HEADER_ATTR || record->type == PERF_RECORD_ATTACHMENT;
     const struct perf_event *event = has_time ? perf_data_event(data, record) : NULL;
     uint64_t type = event ? event->attr.sample_type : 0;
     size_t words = record->size / WORD;

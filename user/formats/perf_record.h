@@ -20,6 +20,7 @@ struct perf_sample {
     size_t branch_count;
     const uint64_t *registers; /* the user's, as attr.sample_regs_user lists them */
     struct cursor stack;       /* the user's, from its stack pointer up */
+    struct cursor wait_chain;  /* in place of `chain`, for perf's --off-cpu; it is not aligned */
     const char *stack_field, *stack_field_end;
 };
 
@@ -67,6 +68,9 @@ struct perf_origin {
     uint32_t pid, tid;
     uint64_t time;
 };
+
+/* Refuses an event whose samples have a field that we do not know, and so could misread. */
+int perf_event_check(const struct perf_event *event, struct reason *reason);
 
 /* These are false or NULL for another type of record, and for a damaged one. */
 bool perf_parse_sample(const struct perf_data *data, const struct perf_event_header *record,

@@ -137,15 +137,17 @@ int inject(const struct inject_options *options)
     if (r < 0)
         return r;
 
-    struct injection injection = {options,
-                                  data,
-                                  {&journal, survey.clock,
-                                   .recorded = clock_from_timespec(data->modified),
-                                   .held = options->held, .provenance = survey.provenance},
-                                  progress,
-                                  naming_tally_new()};
+    struct injection injection = {
+        options,
+        data,
+        {&journal, survey.clock, .recorded = clock_from_timespec(data->modified),
+         .held = options->held, .provenance = survey.provenance, .first_stamp = survey.times.since},
+        progress,
+        naming_tally_new()};
 
     r = write_all_files(&injection);
+    if (options->ret_total)
+        *options->ret_total = injection.tally.total;
     naming_tally_free(&injection.tally);
     return r;
 }

@@ -3,13 +3,15 @@
 
 #include "formats/image.h"
 #include "profile/sources/survey.h"
+#include "profile/views/naming_tally.h"
 
 struct inject_options {
     int input;                       /* seekable */
     const char *input_name, *output; /* "-" is standard output */
     journal_finder *find_journal;
     bool split, jitdump;
-    struct held_files *held; /* or NULL */
+    struct held_files *held;        /* or NULL */
+    struct naming_total *ret_total; /* optional */
 };
 
 /* Logs failures, progress and, at the end, how much it named. */

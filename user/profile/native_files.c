@@ -9,7 +9,9 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "binary/debug_symbols.h"
 #include "formats/image.h"
+#include "formats/perf_features.h"
 #include "runtimes/runtime.h"
 
 #define UNSTATED_SIZE 512
@@ -74,18 +76,20 @@ static int open_under(const struct native_files *natives, const char *root,
 {
     AUTO_CLOSE int directory = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int path = open_in_root(directory, object->path, O_PATH);
+    struct elf_build_id id = object->id;
+    bool by_id = memcmp(&id, &(struct elf_build_id){}, sizeof(id)) != 0;
     struct stat status;
 
+    if (natives->foreign && !by_id)
+        by_id = perf_feature_build_id(natives->foreign, object->path, &id);
     if (path < 0 || fstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        (object->inode && object->inode != status.st_ino))
+        (natives->foreign ? !by_id : object->inode && object->inode != status.st_ino))
         return -1;
 
     AUTO_CLOSE int fd = open(FD_PATH(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool by_id = memcmp(&object->id, &(struct elf_build_id){}, sizeof(object->id)) != 0;
 
     /* A file that is rebuilt or overwritten often keeps its inode's number. */
-    if (by_id ? !has_id(fd, &object->id)
-              : natives->are_foreign || clock_from_timespec(status.st_mtim) > natives->recorded)
+    if (by_id ? !has_id(fd, &id) : clock_from_timespec(status.st_mtim) > natives->recorded)
         return -1;
     return TAKE_FD(fd);
 }
@@ -110,12 +114,21 @@ static int open_object(struct native_files *natives, const struct mapped_object 
     if (held)
         return fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
 
-    int fd = text_equal(object->path, "[vdso]") && !natives->are_foreign
+    int fd = text_equal(object->path, "[vdso]") && !natives->foreign
                  ? copy_vdso()
                  : open_under(natives, root, object);
 
     fd = fd < 0 ? open_under(natives, "/", object) : fd;
     return fd < 0 && natives->recording ? open_copy(natives, object) : fd;
+}
+
+static void add_debug_symbols(struct elf_file *file, const struct mapped_object *object)
+{
+    AUTO_FREE char *path = xprintf("/proc/%u/root", object->pid);
+    AUTO_CLOSE int theirs = open(path, O_PATH | O_CLOEXEC), ours = open("/", O_PATH | O_CLOEXEC);
+
+    if (!debug_symbols_add(file, theirs))
+        debug_symbols_add(file, ours);
 }
 
 static struct native_file *get(struct native_files *natives, const struct mapped_object *object)
@@ -130,8 +143,10 @@ static struct native_file *get(struct native_files *natives, const struct mapped
     native = NEW(struct native_file);
     native->object = object;
     native->fd = open_object(natives, object);
-    if (native->fd >= 0 && elf_file_open(native->fd, &native->file, &reason) == 0)
+    if (native->fd >= 0 && elf_file_open(native->fd, &native->file, &reason) == 0) {
         native->cfi = cfi_open(native->fd);
+        add_debug_symbols(native->file, object);
+    }
     for (const struct runtime *const *runtime = runtimes; native->file && *runtime; runtime++)
         if ((*runtime)->read_native_frame)
             builds_inspect(runtime, 1, native->file, &native->builds);

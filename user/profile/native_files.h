@@ -4,11 +4,14 @@
 #include "binary/cfi.h"
 #include "profile/held_files.h"
 
+struct perf_data;
+
 struct native_files {
     uint64_t recorded;       /* given: a CLOCK_REALTIME time by which the recording had ended */
     struct held_files *held; /* given, or NULL */
     const char *recording; /* given, or NULL: the injected one, beside which there may be copies */
-    bool are_foreign; /* given: of another machine, so that only a build id proves one the same */
+    /* Given if that is of another machine, so that only a build id proves a file the same. */
+    const struct perf_data *foreign;
     struct native_file *files;
 };
 

@@ -30,14 +30,16 @@ static void opened_free(struct opened *opened)
     free(opened->events);
 }
 
-static void describe_event(const struct perf_event_attr *attr, const char *name,
+static void describe_event(const struct perf_event *event, const char *name,
                            struct summary *summary)
 {
+    const struct perf_event_attr *attr = &event->attr;
     bool is_software = attr->type == PERF_TYPE_SOFTWARE;
     bool is_switch = is_software && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES;
     /* That is how the sampler's differs from perf's event of the same name. */
-    bool is_wait = is_switch && attr->context_switch && attr->sample_regs_user &&
-                   !(attr->sample_type & PERF_SAMPLE_STACK_USER);
+    bool is_wait =
+        event->is_perfs_off_cpu || (is_switch && attr->context_switch && attr->sample_regs_user &&
+                                    !(attr->sample_type & PERF_SAMPLE_STACK_USER));
 
     summary->measure = is_wait                                           ? MEASURE_WAITING
                        : is_switch || attr->type == PERF_TYPE_TRACEPOINT ? MEASURE_EVENTS
@@ -59,7 +61,7 @@ static int choose_samples(struct opened *opened, struct reason *reason)
         event_choice_make(data, &opened->names, choice->event, opened->survey.first_event);
     for (size_t i = opened->names.count; playing->summary && i--;)
         if (opened->events[i])
-            describe_event(&data->events.items[i].attr, opened->names.items[i], playing->summary);
+            describe_event(&data->events.items[i], opened->names.items[i], playing->summary);
     return time_window_resolve(&choice->window, data, opened->survey.times, &opened->times, reason);
 }
 
@@ -85,8 +87,9 @@ static int open_recording(struct opened *opened)
     if (r < 0)
         return log_error(r, "%s: %s", input->path, reason.text);
     opened->sources = (struct name_sources){
-        needs_journal ? &opened->journal : NULL, survey->clock, needs_journal ? NULL : input->path,
-        clock_from_timespec(opened->data->modified), .provenance = survey->provenance};
+        needs_journal ? &opened->journal : NULL, survey->clock,
+        needs_journal ? NULL : input->path,      clock_from_timespec(opened->data->modified),
+        .provenance = survey->provenance,        .first_stamp = survey->times.since};
     return needs_journal ? survey_read_journal(survey, opened->data, input->path,
                                                input->find_journal, &opened->journal)
                          : 0;
@@ -147,7 +150,7 @@ static void tell_of_limits(const struct opened *opened, const struct sample_filt
     if (opened->sources.provenance != FROM_THIS_BOOT)
         log_message("%s: %s, so %s", path, opened->survey.why_foreign.text,
                     opened->sources.provenance == FROM_OTHER_MACHINE
-                        ? "neither the kernel nor a file here names its frames without a build id"
+                        ? "its kernel frames have no names, and nor have files that differ here"
                         : "its kernel frames have no names");
 }
 

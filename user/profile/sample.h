@@ -45,6 +45,7 @@ struct sample {
 struct raw_sample {
     struct sample sample;
     bool in_kernel;
+    bool is_undated;  /* it sums up all of the recording, and comes after all that are dated */
     uint64_t address; /* of the instruction that was sampled */
 
     /* The user's part of the stack: a copy to unwind, or if that is empty, its addresses. */

@@ -19,8 +19,7 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 {
     *stream = (struct sample_stream){
         .sources = *sources,
-        .natives = {sources->recorded, sources->held, sources->injected_path,
-                    sources->provenance == FROM_OTHER_MACHINE},
+        .natives = {sources->recorded, sources->held, sources->injected_path},
         .unwinder = {&stream->spaces,
                      &stream->natives,
                      {{sources->journal ? sources->journal->state_directory : NULL},
@@ -64,17 +63,20 @@ static struct sampled_process *get_process(struct sample_stream *stream, uint32_
 }
 
 /* Brings the history of the sample's process to the sample's instant. */
-static void find_process(struct sample_stream *stream, struct sample *sample)
+static void find_process(struct sample_stream *stream, struct sample *sample, bool is_undated)
 {
     const struct journal_reader *journal = stream->sources.journal;
     struct sampled_process *process = get_process(stream, sample->pid);
 
     if (journal)
-        sample->time = journal_reader_convert(journal, stream->sources.clock, sample->time);
+        sample->time = journal_reader_convert(journal, stream->sources.clock, sample->stamp);
     stream->stamp_offset = sample->stamp - sample->time;
-    if (journal && sample->time >= process->recheck)
+    if (journal && (is_undated || sample->time >= process->recheck))
         process->history =
             journal_reader_history(journal, (pid_t)sample->pid, sample->time, &process->recheck);
+    /* Going there and back leaves the code that has been the same all along. */
+    if (process->history && is_undated)
+        history_advance(process->history, NEVER);
     if (process->history)
         history_advance(process->history, sample->time);
     sample->history = process->history;
@@ -119,14 +121,15 @@ static void add_kernel_frame(struct sample_stream *stream, frame_list *frames, u
 int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
 {
     struct sample *sample = &raw->sample;
+    bool is_undated = raw->is_undated;
     int r = 0;
 
-    sample->stamp = sample->time;
+    sample->stamp = is_undated ? stream->sources.first_stamp : sample->time;
     sample->process = task_table_get(&stream->tasks, sample->pid, sample->pid);
     sample->thread = task_table_get(&stream->tasks, sample->pid, sample->tid);
     if (stream->filter && !sample_filter_admits(stream->filter, sample))
         return 0;
-    find_process(stream, sample);
+    find_process(stream, sample, is_undated);
     find_physical_frames(stream, raw);
     sample->frames = stream->frames;
     sample->frames.count = 0;

@@ -30,7 +30,8 @@ struct name_sources {
     uint64_t recorded;
     struct held_files *held; /* or NULL */
     enum provenance provenance;
-    bool is_live; /* the journal is being followed */
+    uint64_t first_stamp; /* of a recording */
+    bool is_live;         /* the journal is being followed */
 };
 
 struct sample_stream {

@@ -1,4 +1,6 @@
 /* Finding the runtimes in a file, and choosing the instructions to probe. */
+#include "binary/debug_symbols.h"
+#include "binary/stripped.h"
 #include "runtimes/runtime.h"
 
 /* NULL if the file does not hold this runtime. */
@@ -14,6 +16,8 @@ static struct build *build_inspect(const struct runtime *runtime, struct elf_fil
         build_free(build);
         return NULL;
     }
+    if (build->unhooked.text[0])
+        build->sites.count = 0;
     if (r < 0) {
         build->sites.count = 0;
         if (build_is_supported(build))
@@ -46,6 +50,44 @@ void builds_inspect(const struct runtime *const *candidates, size_t count, struc
     }
 }
 
+static size_t count_supported(const build_list *builds)
+{
+    size_t count = 0;
+
+    VECTOR_FOREACH (build, builds)
+        count += build_is_supported(*build);
+    return count;
+}
+
+void builds_inspect_in(int root, const struct runtime *const *candidates, size_t count,
+                       struct elf_file *file, build_list *builds)
+{
+    AUTO_VECTOR build_list other = {};
+
+    builds_inspect(candidates, count, file, builds);
+    /* Most files are no runtime, and a runtime shows by what it exports. */
+    if (!builds->count || !debug_symbols_add(file, root))
+        return;
+    builds_inspect(candidates, count, file, &other);
+    if (other.count && count_supported(&other) >= count_supported(builds))
+        SWAP(*builds, other);
+    VECTOR_FOREACH (build, &other)
+        build_free(*build);
+}
+
+/* By the file's own table of its functions. */
+static bool begins_instruction(struct elf_file *file, uint64_t address)
+{
+    struct elf_symbol function;
+
+    if (stripped_function_at(file, address, &function) < 0)
+        return false;
+
+    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &function);
+
+    return arch_begins_instruction(&code, address);
+}
+
 void build_free(struct build *build)
 {
     free(build->sites.items);
@@ -62,6 +104,9 @@ int build_probe(struct build *build, struct elf_file *file, uint64_t address, ui
         elf_file_read(file, address, site.code, sizeof(site.code)) < 0)
         return refuse(&build->refusal, -ENOEXEC, "the hook at %#lx is outside the file's code",
                       address);
+    /* A debug file is not the file that runs, and one container's may be wrong for all others. */
+    if (elf_file_has_adopted_symbols(file) && !begins_instruction(file, address))
+        return refuse(&build->refusal, -ENOEXEC, "its debug file does not fit it at %#lx", address);
     if (build->sites.count == SITES_MAX)
         return refuse(&build->refusal, -E2BIG, "it needs more than %d probes", SITES_MAX);
     VECTOR_PUSH(&build->sites, site);

@@ -32,9 +32,10 @@ static inline bool site_is_detail(const struct site *site)
 /* One runtime as found in one file. It does not change once inspected. */
 struct build {
     const struct runtime *runtime;
-    struct reason version; /* "" if the file does not say */
-    struct reason refusal; /* why it is unsupported, or "" */
-    struct reason advice;  /* what its users should know, or "" */
+    struct reason version;  /* "" if the file does not say */
+    struct reason refusal;  /* why it is unsupported, or "" */
+    struct reason unhooked; /* why it has no probes, and is served by rundowns alone; or "" */
+    struct reason advice;   /* what its users should know, or "" */
     VECTOR(struct site) sites;
     VECTOR(Elf64_Phdr) segments;              /* the file's loaded ones */
     _Alignas(8) char layout[LAYOUT_SIZE_MAX]; /* the runtime's own struct, which BPF sees too */
@@ -192,6 +193,10 @@ typedef VECTOR(struct build *) build_list;
 /* Appends those of the given runtimes that the file holds. */
 void builds_inspect(const struct runtime *const *candidates, size_t count, struct elf_file *file,
                     build_list *builds);
+/* The same for an empty list. A stripped runtime gets the symbols that can be found under `root`.
+ */
+void builds_inspect_in(int root, const struct runtime *const *candidates, size_t count,
+                       struct elf_file *file, build_list *builds);
 void build_free(struct build *build);
 DEFINE_CLEANUP(struct build *, build_free)
 

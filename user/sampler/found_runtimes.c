@@ -1,8 +1,11 @@
 #include "sampler/found_runtimes.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "binary/debug_symbols.h"
 
 #define FILES_KEPT 4096
 
@@ -85,8 +88,13 @@ static const struct found_file *get_file(struct found_runtimes *set, struct targ
     file = must_have(calloc(1, sizeof(*file) + strlen(key) + 1));
     memcpy(file->key, key, strlen(key));
     HASH_ADD_STR(set->files, key, file);
-    if (elf_file_open(fd, &elf, &reason) == 0)
-        inspect_file(elf, &file->builds);
+    if (elf_file_open(fd, &elf, &reason) < 0)
+        return file;
+
+    AUTO_CLOSE int root = target_open_path(target, "/", O_PATH);
+
+    debug_symbols_add(elf, root);
+    inspect_file(elf, &file->builds);
     return file;
 }
 

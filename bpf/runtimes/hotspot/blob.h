@@ -61,6 +61,7 @@ struct hotspot_layout {
     } ConstantPool;
     struct {
         __u32 _name, _layout_helper, _next_link;
+        __u32 _subklass, _next_sibling; /* only where the loaders' lists are not described */
     } Klass;
     struct {
         __u32 _methods;
@@ -86,7 +87,9 @@ struct hotspot_layout {
     struct {
         __u32 _length, _used, size;
     } HeapBlock;
+    __u32 has_one_heap; /* as in JDK 8: CodeCache_heaps points to that, and not to an array */
     __u64 CodeCache_heaps, ClassLoaderDataGraph_head; /* link-time addresses */
+    __u64 Object_klass;                               /* likewise, where there is a _subklass */
     __u64 StubCodeDesc_list, UseCompiler; /* from the symbol table; 0 if that lacks them */
     struct hotspot_debug_layout debug;
 };

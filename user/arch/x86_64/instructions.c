@@ -110,6 +110,14 @@ int arch_call_sites(const struct machine_code *function, uint64_t callee, unsign
     return decoder_result(&decoder);
 }
 
+bool arch_begins_instruction(const struct machine_code *function, uint64_t address)
+{
+    EACH_INSTRUCTION (decoder, function)
+        if (decoder.address == address)
+            return true;
+    return false;
+}
+
 int arch_return_sites(const struct machine_code *function, address_list *sites)
 {
     size_t before = sites->count;

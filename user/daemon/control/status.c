@@ -42,7 +42,7 @@ static const char *doubt_of(const struct process *process, const struct loaded_r
         return loaded->doubt.text;
     if (loaded->rundown_since != NEVER)
         return "its rundown is under way";
-    if (!build_has_probes(loaded->probed->build) || loaded->probed_since)
+    if (!build_is_followed(loaded->probed->build) || loaded->probed_since)
         return NULL;
     if (!loaded->no_probes.text[0])
         return "its probes are going in";

@@ -60,17 +60,28 @@ void probed_build_unref(struct probed_build *probed)
     free(probed);
 }
 
+/* An address that only the right mapping holds; 0 if it does not matter where the file is. */
+static uint64_t landmark_of(const struct build *build)
+{
+    if (build->sites.count)
+        return build->sites.items[0].address;
+    VECTOR_FOREACH (segment, &build->segments)
+        if (build->unhooked.text[0] && segment->p_flags & PF_X)
+            return segment->p_vaddr + segment->p_filesz / 2;
+    return 0;
+}
+
 bool probed_build_bias(const struct probed_build *probed, const struct sighting *sighting,
                        uint64_t *ret)
 {
     const struct mapping_info *mapping = &sighting->mapping;
-    const struct site *site = probed->build->sites.items;
+    uint64_t landmark = landmark_of(probed->build);
     uint64_t page = sysconf(_SC_PAGESIZE), offset = mapping->offset * page;
     uint64_t start = sighting->copy_end ? sighting->copy_start : mapping->start;
     uint64_t end = sighting->copy_end ?: mapping->end;
 
     *ret = 0;
-    if (probed->build->sites.count == 0)
+    if (!landmark)
         return mapping->executable;
     /* Two segments can share a page of the file. Only code is mapped from the middle of one. */
     VECTOR_FOREACH (segment, &probed->build->segments) {
@@ -81,8 +92,8 @@ bool probed_build_bias(const struct probed_build *probed, const struct sighting 
             continue;
         *ret = mapping->start - offset + segment->p_offset - segment->p_vaddr;
         if (offset >= (segment->p_offset & -page) &&
-            offset < segment->p_offset + segment->p_filesz && *ret + site->address >= start &&
-            *ret + site->address < end)
+            offset < segment->p_offset + segment->p_filesz && *ret + landmark >= start &&
+            *ret + landmark < end)
             return true;
     }
     return false;

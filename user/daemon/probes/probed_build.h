@@ -57,3 +57,9 @@ static inline bool build_has_probes(const struct build *build)
 {
     return build_is_supported(build) && build->sites.count;
 }
+
+/* Its code is followed, by probes or else by polling. */
+static inline bool build_is_followed(const struct build *build)
+{
+    return build_has_probes(build) || (build_is_supported(build) && build->unhooked.text[0]);
+}

@@ -93,7 +93,7 @@ static struct probed_file *make(struct build_set *builds, struct probe_listener 
         (*VECTOR_PUSH(&file->builds,
                       probed_build_new(builds, TAKE(*item), file->path, id++, file->turn)))
             ->file = file;
-        file->waits_for_start |= build_has_probes(build) && build->runtime->rundown;
+        file->waits_for_start |= build_is_followed(build) && build->runtime->rundown;
         if (build_is_supported(build))
             log_debug("%s: found %s", file->path, build->runtime->name);
         else

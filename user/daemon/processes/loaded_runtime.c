@@ -8,6 +8,8 @@ struct loaded_runtime *loaded_runtime_new(struct probed_build *probed, uint64_t 
     runtime->probed = probed;
     runtime->seen = clock_now();
     runtime->rundown_since = runtime->detail_since = runtime->unconfirmed_since = NEVER;
+    runtime->unfit = probed->build->unhooked;
+    runtime->under_way = runtime->unfit.text[0];
     probed->references++;
     return runtime;
 }
@@ -23,8 +25,8 @@ void loaded_runtime_free(struct loaded_runtime *runtime)
 
 struct probed_file *loaded_runtime_file(const struct loaded_runtime *runtime)
 {
-    return build_has_probes(runtime->probed->build) && !runtime->unmapped ? runtime->probed->file
-                                                                          : NULL;
+    return build_is_followed(runtime->probed->build) && !runtime->unmapped ? runtime->probed->file
+                                                                           : NULL;
 }
 
 bool loaded_runtime_takes(const struct loaded_runtime *runtime, uint64_t time)

@@ -51,7 +51,7 @@ struct loaded_runtime {
 struct loaded_runtime *loaded_runtime_new(struct probed_build *probed, uint64_t bias);
 void loaded_runtime_free(struct loaded_runtime *runtime);
 
-/* Its file, unless it needs no probes, or can have none any more. */
+/* Its file, unless its code is not followed, or cannot be any more. */
 struct probed_file *loaded_runtime_file(const struct loaded_runtime *runtime);
 /* Whether an event of this time is to be decoded. If not, a rundown accounts for it. */
 bool loaded_runtime_takes(const struct loaded_runtime *runtime, uint64_t time);

@@ -486,7 +486,7 @@ struct loaded_runtime *probe_keeper_load(struct probe_keeper *keeper, struct pro
     demand_find_profilers(keeper->services->demand);
     coverage_add_runtime(&keeper->coverage, runtime);
     /* A build that needs no probes may still have something to say. */
-    if (!build_has_probes(probed->build))
+    if (!build_is_followed(probed->build))
         loaded_runtime_ask_rundown(runtime, since);
     probe_keeper_update(keeper, since);
     if (is_starting(runtime))

@@ -69,10 +69,18 @@ static bool take_chain(struct playback *playback, const struct perf_sample *samp
 {
     address_list *chain = &playback->chain, *callers = &playback->kernel_callers;
     bool user = perf_is_from_user(sample->record);
+    struct cursor words =
+        sample->wait_chain.left
+            ? sample->wait_chain
+            : (struct cursor){(const char *)sample->chain, sample->chain_length * sizeof(uint64_t)};
 
     chain->count = callers->count = 0;
-    for (size_t i = 0; i < sample->chain_length; i++) {
-        uint64_t address = sample->chain[i], marks = address & -OUTLINE_BIT;
+    for (size_t i = 0; words.left; i++) {
+        uint64_t address;
+
+        memcpy(&address, cursor_take(&words, sizeof(address)), sizeof(address));
+
+        uint64_t marks = address & -OUTLINE_BIT;
 
         if (address >= PERF_CONTEXT_MAX)
             user = address == PERF_CONTEXT_USER;
@@ -110,7 +118,8 @@ static int add_sample(struct playback *playback, const struct perf_sample *sampl
         .sample = {sample->time, sample->pid, sample->tid,
                    sample->event - playback->data->events.items, MAX(sample->period, 1),
                    take_chain(playback, sample)},
-        .in_kernel = !perf_is_from_user(sample->record),
+        .in_kernel = !perf_is_from_user(sample->record) && !sample->wait_chain.left,
+        .is_undated = sample->time >= PERF_TIME_UNDATED,
         .address = sample->ip,
         .registers.interrupted = true,
     };
@@ -167,13 +176,31 @@ static int add_notes(struct playback *playback, const struct perf_sample *sample
     return r;
 }
 
+static void mend_sample(struct playback *playback, struct perf_sample *sample)
+{
+    const struct address_spaces *spaces = &playback->stream->spaces;
+
+    if (perf_sample_is_deferred(sample))
+        perf_parse_sample(
+            playback->data,
+            deferred_chains_join(&playback->deferred, playback->data, sample, CUT_ADDRESS), sample);
+    /* perf 7.2 writes the two ids of a long wait in the other order than those of short ones. */
+    if (sample->wait_chain.left && !address_spaces_find(spaces, sample->pid, sample->ip) &&
+        address_spaces_find(spaces, sample->tid, sample->ip))
+        SWAP(sample->pid, sample->tid);
+}
+
 int playback_add(struct playback *playback, const struct perf_event_header *record)
 {
     const struct perf_attachment *attachment = perf_parse_attachment(record);
     struct perf_sample sample;
 
-    if (perf_parse_sample(playback->data, record, &sample))
+    if (perf_parse_sample(playback->data, record, &sample)) {
+        mend_sample(playback, &sample);
         return add_notes(playback, &sample) ?: add_sample(playback, &sample);
+    }
+    if (record->type == PERF_RECORD_DEFERRED_CHAIN) /* It is now in its samples. */
+        return 0;
     if (attachment) {
         if (attachment->kind < ATTACHMENT_KINDS &&
             playback->attached[attachment->kind].size < ATTACHED_MAX)
@@ -185,6 +212,7 @@ int playback_add(struct playback *playback, const struct perf_event_header *reco
 
 void playback_free(struct playback *playback)
 {
+    deferred_chains_free(&playback->deferred);
     task_notes_free(&playback->notes);
     found_runtimes_free(&playback->runtimes);
     free(playback->chain.items);
@@ -207,6 +235,7 @@ int recording_play(struct perf_data *data, struct sample_stream *stream,
 {
     CLEANUP(playback_free) struct playback playback = {data, stream, listener, progress};
 
+    stream->natives.foreign = stream->sources.provenance == FROM_OTHER_MACHINE ? data : NULL;
     playback.notes.runtimes =
         stream->sources.provenance == FROM_THIS_BOOT ? &playback.runtimes : NULL;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "formats/perf_record.h"
+#include "formats/perf_deferred.h"
 #include "profile/sample_stream.h"
 #include "sampler/task_notes.h"
 
@@ -42,6 +42,7 @@ struct playback {
     struct progress *progress;
     address_list chain, kernel_callers;
     struct buffer attached[ATTACHMENT_KINDS]; /* for the next sample */
+    struct deferred_chains deferred;
     struct found_runtimes runtimes;
     struct task_notes notes; /* in use only if it has runtimes */
 };

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "formats/image.h"
+#include "formats/perf_deferred.h"
 #include "formats/perf_features.h"
 #include "formats/perf_order.h"
 #include "profile/sources/recording.h"
@@ -15,16 +16,29 @@ void survey_free(struct survey *survey)
     free(survey->sampled.items);
 }
 
+static void note_pid(struct survey *survey, uint32_t pid)
+{
+    if (pid < PID_LIMIT && !isset(survey->pids, pid)) {
+        setbit(survey->pids, pid);
+        if (pid)
+            VECTOR_PUSH(&survey->sampled, (pid_t)pid);
+    }
+}
+
+static void widen(struct interval *times, uint64_t time)
+{
+    if (time < PERF_TIME_UNDATED)
+        *times = (struct interval){MIN(times->since, time), MAX(times->until, time)};
+}
+
 static void note_sample(struct survey *survey, const struct perf_data *data,
                         const struct perf_sample *sample)
 {
-    if (sample->pid < PID_LIMIT && !isset(survey->pids, sample->pid)) {
-        setbit(survey->pids, sample->pid);
-        if (sample->pid)
-            VECTOR_PUSH(&survey->sampled, (pid_t)sample->pid);
-    }
-    survey->times.since = MIN(survey->times.since, sample->time);
-    survey->times.until = MAX(survey->times.until, sample->time);
+    note_pid(survey, sample->pid);
+    if (sample->wait_chain.left) /* see recording.c */
+        note_pid(survey, sample->tid);
+    widen(&survey->times, sample->time);
+    survey->has_undated |= sample->time >= PERF_TIME_UNDATED;
     survey->first_event = MIN(survey->first_event, (size_t)(sample->event - data->events.items));
     survey->untimed |= (sample->event->attr.sample_type & NEEDED) != NEEDED;
     survey->has_stacks |= sample->chain && sample->registers && sample->stack.left;
@@ -36,13 +50,19 @@ int survey_take(struct survey *survey, struct perf_data *data, bool brief,
     const struct perf_event_header *record;
     struct perf_mapping mapping;
     struct perf_sample sample;
+    struct interval others = {NEVER, 0};
     int r;
 
     *survey = (struct survey){must_have(calloc(1, PID_LIMIT / NBBY)), {}, {NEVER, 0}, SIZE_MAX};
+    perf_feature_mark_off_cpu(data);
     while ((r = perf_data_next(data, &record, reason)) > 0) {
         progress_show(progress, data->position, data->end);
+        if (record->type != PERF_RECORD_SAMPLE)
+            widen(&others, perf_record_time(data, record) ?: NEVER);
         if (perf_parse_sample(data, record, &sample)) {
             note_sample(survey, data, &sample);
+        } else if (record->type == PERF_RECORD_SAMPLE) {
+            survey->unreadable++;
         } else if (perf_parse_attachment(record)) {
             survey->has_stacks = true;
         } else if (perf_parse_mapping(record, &mapping)) {
@@ -59,6 +79,17 @@ int survey_take(struct survey *survey, struct perf_data *data, bool brief,
     progress_hide(progress);
     progress->pass++;
     survey->provenance = provenance_find(data, survey->kernel_start, &survey->why_foreign);
+    /* Undated waits may be of any time at which perf was recording, which is all that it tells. */
+    if (survey->has_undated && others.until) {
+        widen(&survey->times, others.since);
+        widen(&survey->times, others.until);
+    }
+    if (r >= 0 && survey->has_undated && !survey->times.until)
+        return refuse(reason, -ENODATA, "no sample of it has a time; use jitsym record --off-cpu");
+    VECTOR_FOREACH (event, &data->events)
+        r = r < 0 ? r : perf_event_check(event, reason);
+    if (r >= 0 && survey->unreadable)
+        log_message("%lu samples cannot be read, and are left as they are", survey->unreadable);
     return MIN(r, 0);
 }
 
@@ -83,7 +114,7 @@ static int stop_at_jit_code(const struct perf_event_header *record, void *contex
     if (!perf_parse_sample(search->data, record, &sample))
         return 0;
 
-    bool found = is_in_jit_code(search, sample.pid, sample.ip);
+    bool found = perf_sample_is_deferred(&sample) || is_in_jit_code(search, sample.pid, sample.ip);
 
     for (size_t i = 0; i < sample.chain_length && !found; i++)
         found = is_in_jit_code(search, sample.pid, sample.chain[i]);
@@ -92,6 +123,10 @@ static int stop_at_jit_code(const struct perf_event_header *record, void *contex
 
 bool survey_needs_journal(const struct survey *survey, struct perf_data *data)
 {
+    /* Their addresses are not in their samples' own fields. */
+    VECTOR_FOREACH (event, &data->events)
+        if (event->is_perfs_off_cpu && survey->maps_jit_memory && !survey->injected)
+            return true;
     if (survey->injected || survey->has_stacks || !survey->maps_jit_memory)
         return !survey->injected && survey->has_stacks;
 

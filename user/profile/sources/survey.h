@@ -15,6 +15,8 @@ struct survey {
     struct interval times; /* of the samples, on the recording's clock */
     size_t first_event;    /* that has a sample; SIZE_MAX if none has */
     bool untimed;          /* a sample lacks its time or its pid */
+    bool has_undated;      /* see PERF_TIME_UNDATED */
+    uint64_t unreadable;   /* samples */
     bool injected;
     bool has_stacks;       /* to unwind */
     bool maps_jit_memory;  /* so samples may be in JIT code */

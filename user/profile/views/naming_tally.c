@@ -12,15 +12,18 @@ static int add(struct sample_view *view, const struct sample *sample)
                           : sample->history ? sample->history->runtime
                                             : NULL;
     struct runtime_tally *row = NULL;
+    bool has_gap = false, has_jit = false, has_name = false;
 
     tally->stacks += sample->unwound;
     tally->cut_stacks += sample->unwound && sample->cut;
     VECTOR_FOREACH (frame, &sample->frames) {
-        if (frame->address == GAP_ADDRESS) {
-            tally->stacks_with_gaps++;
-            break;
-        }
+        has_gap |= frame->address == GAP_ADDRESS;
+        has_jit |= frame->kind == FRAME_JIT;
+        has_name |= frame->code.symbol && frame->address != GAP_ADDRESS;
     }
+    tally->stacks_with_gaps += has_gap;
+    tally->total.named += has_name;
+    tally->total.unnamed += has_jit && !has_name;
     if (leaf->kind == FRAME_NATIVE || leaf->kind == FRAME_KERNEL)
         return 0;
     VECTOR_FOREACH (item, &tally->runtimes)

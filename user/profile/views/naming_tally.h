@@ -9,9 +9,15 @@ struct runtime_tally {
     uint64_t samples, named, inferred;
 };
 
+/* Samples that have a frame in JIT code. */
+struct naming_total {
+    uint64_t named, unnamed; /* by whether any of those frames has a name */
+};
+
 struct naming_tally {
     struct sample_view view;
     uint64_t stacks, cut_stacks, stacks_with_gaps;
+    struct naming_total total;
     VECTOR(struct runtime_tally) runtimes;
 };
 

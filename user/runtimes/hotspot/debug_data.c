@@ -135,7 +135,9 @@ static struct tables find_tables(struct copier *copier, const struct hotspot_blo
                              : blob->code_end + U16(copier, at + fields->_metadata_offset);
     } else {
         tables.descriptions_end = at + U32(copier, at + fields->_dependencies_offset);
-        tables.scopes = POINTER(copier, at + fields->_scopes_data_begin);
+        tables.scopes = fields->_scopes_data_begin
+                            ? POINTER(copier, at + fields->_scopes_data_begin)
+                            : at + U32(copier, at + fields->_scopes_data_offset);
         tables.scopes_end = tables.descriptions;
         tables.methods = at + U32(copier, at + fields->_metadata_offset);
     }

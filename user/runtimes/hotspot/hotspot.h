@@ -10,6 +10,8 @@
 _Static_assert(sizeof(struct hotspot_layout) <= LAYOUT_SIZE_MAX, "the layout must fit its map");
 _Static_assert(sizeof(struct hotspot_blob) <= EVENT_PAYLOAD_MAX, "a blob must fit an event");
 
+#define HOTSPOT_NEWEST_TESTED 27
+#define HOTSPOT_SUPPORTED "JDK 8 to 27"
 #define HOTSPOT_STUB_NAME_SIZE 64
 
 /* The routines that the JVM generates, many to a blob, as it starts. */

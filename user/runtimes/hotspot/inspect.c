@@ -1,5 +1,11 @@
 /* Recognizes a libjvm, and finds the functions to probe by their symbols. */
+#include <ctype.h>
+
+#include "base/text.h"
+#include "binary/stripped.h"
 #include "runtimes/hotspot/hotspot.h"
+
+#define VERSION_SIZE 32
 
 /* Compiled methods pass through commit(). Most stubs do not, and are caught where they are made. */
 static const struct hook {
@@ -11,6 +17,7 @@ static const struct hook {
     {"_ZN9CodeCache4freeEP8CodeBlob", HOTSPOT_FREED, true},
     {"_ZN9CodeCache16free_unused_tailEP8CodeBlobm", HOTSPOT_TRIMMED, false},
     {"_ZN11RuntimeBlob14trace_new_stubEPS_PKcS2_", HOTSPOT_COMMITTED, false},
+    {"_ZN8CodeBlob14trace_new_stubEPS_PKcS2_", HOTSPOT_COMMITTED, false},
     {"_ZN10BufferBlob6createEPKci", HOTSPOT_RETURNED, false},
     {"_ZN10BufferBlob6createEPKcj", HOTSPOT_RETURNED, false},
     {"_ZN10VtableBlob6createEPKci", HOTSPOT_RETURNED, false},
@@ -22,6 +29,8 @@ static const struct hook {
     {"_ZN6Method29build_interpreter_method_dataERK12methodHandleP10JavaThread", HOTSPOT_PROFILED,
      false},
     {"_ZN6Method27build_profiling_method_dataERK12methodHandleP10JavaThread", HOTSPOT_PROFILED,
+     false},
+    {"_ZN13InstanceKlass15initialize_implE19instanceKlassHandleP6Thread", HOTSPOT_CLASS_BEGUN,
      false},
     {"_ZN13InstanceKlass15initialize_implEP6Thread", HOTSPOT_CLASS_BEGUN, false},
     {"_ZN13InstanceKlass15initialize_implEP10JavaThread", HOTSPOT_CLASS_BEGUN, false},
@@ -37,26 +46,50 @@ static int probe(struct build *build, struct elf_file *file, const struct elf_sy
     return build_probe_entry(build, file, function, site);
 }
 
+/* From a text such as "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472)". */
+static unsigned long read_version(struct elf_file *file, struct reason *version)
+{
+    static const char mark[] = " JRE (";
+    AUTO_VECTOR address_list places = {};
+    char text[VERSION_SIZE];
+
+    stripped_find_bytes(file, mark, strlen(mark), &places);
+    VECTOR_FOREACH (place, &places) {
+        if (elf_file_read_string(file, *place + strlen(mark), text, sizeof(text)) == 0 &&
+            isdigit((uint8_t)text[0])) {
+            reason_set(version, "%.*s", (int)strspn(text, "0123456789._"), text);
+            return strtoul(text_after(text, "1.") ?: text, NULL, 10);
+        }
+    }
+    return 0;
+}
+
 int hotspot_inspect(struct elf_file *file, struct build *build)
 {
     struct hotspot_layout *layout = (void *)build->layout;
-    struct elf_symbol table;
-    int r = elf_file_symbol(file, "gHotSpotVMStructs", &table);
+    struct elf_symbol symbol;
+    int r = elf_file_symbol(file, "gHotSpotVMStructs", &symbol);
+
+    if (r < 0)
+        return r;
+
+    unsigned long major = read_version(file, &build->version);
 
     for (const struct hook *hook = hooks; r == 0 && hook < hooks + ARRAY_SIZE(hooks); hook++) {
-        struct elf_symbol function;
-
-        if (elf_file_symbol(file, hook->symbol, &function) == 0)
-            r = probe(build, file, &function, hook->site);
+        if (elf_file_symbol(file, hook->symbol, &symbol) == 0)
+            r = probe(build, file, &symbol, hook->site);
         else if (hook->required)
-            r = refuse(&build->refusal, -ENOTSUP,
-                       "this libjvm is stripped of its CodeCache symbols; use a build that keeps "
-                       "its symbol table, as Debian's and Temurin's do");
+            reason_set(&build->unhooked,
+                       "this libjvm is stripped, so brief code and interpreted methods get no "
+                       "names; install its debug symbols beside it, and restart jitsymd");
     }
     r = r ?: hotspot_read_layout(file, layout, &build->refusal);
-    if (r == 0 && elf_file_symbol(file, "_ZN12StubCodeDesc5_listE", &table) == 0)
-        layout->StubCodeDesc_list = table.address;
-    if (r == 0 && elf_file_symbol(file, "UseCompiler", &table) == 0)
-        layout->UseCompiler = table.address;
+    if (r == 0 && elf_file_symbol(file, "_ZN12StubCodeDesc5_listE", &symbol) == 0)
+        layout->StubCodeDesc_list = symbol.address;
+    if (r == 0 && elf_file_symbol(file, "UseCompiler", &symbol) == 0)
+        layout->UseCompiler = symbol.address;
+    if (r == 0 && major > HOTSPOT_NEWEST_TESTED)
+        reason_set(&build->advice,
+                   "JDK %lu is untested, and is served by the layout that it publishes", major);
     return r;
 }

@@ -1,11 +1,12 @@
 /* Reads the layout from VMStructs: the tables of fields and types that a JVM has for debuggers. */
 #include "arch/arch.h"
 #include "base/text.h"
+#include "binary/stripped.h"
 #include "runtimes/hotspot/hotspot.h"
 #include "runtimes/hotspot/scopes.h"
 
 #define ENTRIES_MAX 8192
-#define NAME_SIZE 48
+#define NAME_SIZE 64
 #define OFFSET_MAX 4096
 #define FIRST_TO_SKIP_ZERO 20 /* the JDK whose compressed numbers have no zero byte */
 
@@ -85,6 +86,30 @@ static int read_table(struct elf_file *file, const char *name, size_t stride,
     return r;
 }
 
+/* Among the file's constructors, which need no symbols, the one that fills in `slot`. */
+static bool find_constructor(struct elf_file *file, uint64_t slot, constant_store_list *stores)
+{
+    uint64_t array = 0, address;
+    size_t size = elf_file_section(file, ".init_array", &array).left;
+    struct elf_symbol function;
+
+    /* They are in the order of their files' names, so this one is near the end. */
+    for (size_t i = size / sizeof(address), tried = 0; i-- && tried++ < ENTRIES_MAX;) {
+        if (elf_file_read_pointer(file, array + i * sizeof(address), &address) < 0 ||
+            stripped_function_at(file, address, &function) < 0)
+            continue;
+
+        AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &function);
+
+        stores->count = 0;
+        if (arch_constant_stores(&code, stores) == 0)
+            VECTOR_FOREACH (store, stores)
+                if (store->address == slot)
+                    return true;
+    }
+    return false;
+}
+
 /*
  * From JDK 16 the offsets are not constants to the compiler: the file has zeros, and a constructor
  * fills them in. Reading that code, and not a process, keeps one target from misleading us about
@@ -93,20 +118,20 @@ static int read_table(struct elf_file *file, const char *name, size_t stride,
 static int run_constructor(struct elf_file *file, fact_list *facts, struct reason *refusal)
 {
     AUTO_VECTOR constant_store_list stores = {};
-    struct elf_symbol constructor;
+    uint64_t slot = 0;
     bool filled = false;
 
-    VECTOR_FOREACH (fact, facts)
-        filled |= fact->slot && fact->value && text_equal(fact->type, "CodeBlob");
+    VECTOR_FOREACH (fact, facts) {
+        if (fact->slot && text_equal(fact->type, "CodeBlob")) {
+            filled |= fact->value != 0;
+            slot = text_equal(fact->field, "_frame_size") ? fact->slot : slot;
+        }
+    }
     if (filled)
         return 0;
-    if (elf_file_symbol(file, "_GLOBAL__sub_I_vmStructs.cpp", &constructor) < 0)
-        return refuse(refusal, -ENOTSUP, "cannot find the constructor of this JVM's VMStructs");
-
-    AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &constructor);
-
-    if (arch_constant_stores(&code, &stores) < 0)
-        return refuse(refusal, -ENOTSUP, "cannot read the constructor of this JVM's VMStructs");
+    if (!find_constructor(file, slot, &stores))
+        return refuse(refusal, -ENOTSUP,
+                      "cannot find the constructor of this JVM's VMStructs; use another build");
     VECTOR_FOREACH (fact, facts) {
         if (fact->slot)
             fact->value = UINT64_MAX;
@@ -157,7 +182,7 @@ static int take(const fact_list *facts, const struct wanted *wanted, struct hots
         fact = find(facts, wanted->types[i], wanted->field);
     if (!fact || fact->value > OFFSET_MAX)
         return refuse(refusal, -ENOTSUP,
-                      "this JVM does not describe %s::%s; supported: HotSpot 11 to 25",
+                      "this JVM does not describe %s::%s; supported: " HOTSPOT_SUPPORTED,
                       wanted->types[0], wanted->field[0] ? wanted->field : "sizeof");
     *(__u32 *)((char *)layout + wanted->member) = fact->value;
     return 0;
@@ -177,19 +202,21 @@ static __u32 offset_of(const fact_list *facts, const char *type, const char *fie
 static struct hotspot_debug_layout read_debug_layout(struct elf_file *file, const fact_list *facts)
 {
     const struct fact *version = find(facts, "Abstract_VM_Version", "_vm_major_version");
-    const struct fact *count = find(facts, "ImmutableOopMapSet", "_count");
+    const struct fact *count =
+        find(facts, "ImmutableOopMapSet", "_count") ?: find(facts, "OopMapSet", "_om_count");
     __u32 in_class = offset_of(facts, "InstanceKlass", "_source_file_name_index");
     int32_t major = 0;
 
     if (version && elf_file_read(file, version->value, &major, sizeof(major)) < 0)
         major = 0; /* early builds of 11 set it as they start */
 
+    /* JDK 8, which has one heap, calls its JVM 25. */
     struct hotspot_debug_layout debug = {
-        .skips_zero = major >= FIRST_TO_SKIP_ZERO,
+        .skips_zero = major >= FIRST_TO_SKIP_ZERO && !find(facts, "CodeCache", "_heap"),
         .class_has_file = in_class != 0,
         ._source_file_name_index =
             in_class ?: offset_of(facts, "ConstantPool", "_source_file_name_index"),
-        .ImmutableOopMapSet_count = offset_of(facts, "ImmutableOopMapSet", "_count"),
+        .ImmutableOopMapSet_count = count && count->value <= OFFSET_MAX ? count->value : 0,
         .ConstMethod = {offset_of(facts, "ConstMethod", "_constMethod_size"),
                         offset_of(facts, "ConstMethod", "_flags")
                             ?: offset_of(facts, "ConstMethod", "_flags._flags"),
@@ -210,7 +237,8 @@ static struct hotspot_debug_layout read_debug_layout(struct elf_file *file, cons
         debug.ConstMethod._flags && debug.ConstMethod._code_size && debug.ConstMethod.size &&
         code->_compile_id && find(facts, "CodeBlob", "_oop_maps") && code->_scopes_pcs_offset &&
         (code->_immutable_data ? code->_immutable_data_size && code->_scopes_data_offset
-                               : code->_scopes_data_begin && code->_dependencies_offset) &&
+                               : (code->_scopes_data_begin || code->_scopes_data_offset) &&
+                                     code->_dependencies_offset) &&
         (code->_mutable_data ? code->_relocation_size : code->_metadata_offset);
     return debug;
 }
@@ -258,10 +286,14 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
     if (r < 0)
         return r;
 
-    const struct fact *heaps = find(&facts, "CodeCache", "_heaps");
+    const struct fact *one_heap = find(&facts, "CodeCache", "_heap");
+    const struct fact *heaps = one_heap ?: find(&facts, "CodeCache", "_heaps");
     const struct fact *loaders = find(&facts, "ClassLoaderDataGraph", "_head");
+    const struct fact *object = find(&facts, "SystemDictionary",
+                                     "_well_known_klasses[SystemDictionary::Object_klass_knum]");
+    bool has_lists = !object || find(&facts, "ClassLoaderData", "_klasses");
     bool offsets = !find(&facts, "CodeBlob", "_code_begin");
-    struct hotspot_layout layout = {.CodeBlob.offsets = offsets};
+    struct hotspot_layout layout = {.CodeBlob.offsets = offsets, .has_one_heap = one_heap != NULL};
     const struct wanted wanted[] = {
         FIELD(CodeBlob, _name),
         FIELD(CodeBlob, _size),
@@ -281,11 +313,13 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
         SIZE(ConstantPool),
         FIELD(Klass, _name),
         FIELD(Klass, _layout_helper),
-        FIELD(Klass, _next_link),
+        has_lists ? (struct wanted)FIELD(Klass, _next_link)
+                  : (struct wanted)FIELD(Klass, _next_sibling),
         FIELD(InstanceKlass, _methods),
         {MEMBER(Array._length), "_length", {"Array<int>"}},
         {MEMBER(Array._data), "_data", {"Array<Method*>"}},
-        FIELD(ClassLoaderData, _klasses),
+        has_lists ? (struct wanted)FIELD(ClassLoaderData, _klasses)
+                  : (struct wanted)FIELD(Klass, _subklass),
         FIELD(ClassLoaderData, _next),
         FIELD(Symbol, _length),
         FIELD(Symbol, _body),
@@ -302,13 +336,15 @@ int hotspot_read_layout(struct elf_file *file, struct hotspot_layout *ret, struc
     };
 
     if (!heaps || !loaders)
-        return refuse(refusal, -ENOTSUP, "this JVM is older than 9; supported: HotSpot 11 to 25");
+        return refuse(refusal, -ENOTSUP,
+                      "this JVM does not describe its code cache; supported: " HOTSPOT_SUPPORTED);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(wanted); i++)
         r = take(&facts, &wanted[i], &layout, refusal);
     if (r < 0)
         return r;
     layout.CodeCache_heaps = heaps->value;
     layout.ClassLoaderDataGraph_head = loaders->value;
+    layout.Object_klass = has_lists ? 0 : object->value;
     layout.debug = read_debug_layout(file, &facts);
     *ret = layout;
     return 0;

@@ -78,13 +78,34 @@ static int walk_heap(struct walk *walk, uint64_t heap)
     return 0;
 }
 
+/* Returns how many there are. */
+static int read_heaps(const struct instance *instance, uint64_t heaps[HEAPS_MAX])
+{
+    const struct hotspot_layout *layout = (const void *)instance->build->layout;
+    struct target *target = instance->target;
+    uint64_t array, data;
+    uint32_t count;
+
+    if (PEEK(target, instance->bias + layout->CodeCache_heaps, array))
+        return -EFAULT;
+    heaps[0] = array;
+    /* It is null while the library is loaded, and its constructors have yet to run. */
+    if (!array || layout->has_one_heap)
+        return array != 0;
+    if (PEEK(target, array + layout->GrowableArray._len, count) ||
+        PEEK(target, array + layout->GrowableArray._data, data))
+        return -EFAULT;
+    if (count > HEAPS_MAX)
+        return -EUCLEAN;
+    return target_read(target, data, heaps, count * sizeof(heaps[0])) < 0 ? -EFAULT : (int)count;
+}
+
 int hotspot_rundown(struct instance *instance, struct sink *sink)
 {
     const struct hotspot_layout *layout = (const void *)instance->build->layout;
     AUTO_FREE struct walk *walk = NEW(struct walk);
-    uint64_t array, data, heaps[HEAPS_MAX];
+    uint64_t heaps[HEAPS_MAX];
     struct target *target = instance->target;
-    uint32_t count;
     int r = 0;
 
     walk->instance = instance;
@@ -92,20 +113,14 @@ int hotspot_rundown(struct instance *instance, struct sink *sink)
     walk->layout = layout;
     walk->sink = sink;
     sink_stamp(sink);
-    if (PEEK(target, instance->bias + layout->CodeCache_heaps, array))
-        return -EFAULT;
-    if (!array)
-        return 0; /* the library is loaded, and its constructors have yet to run */
-    if (PEEK(target, array + layout->GrowableArray._len, count) ||
-        PEEK(target, array + layout->GrowableArray._data, data))
-        return -EFAULT;
-    if (count > HEAPS_MAX)
-        return -EUCLEAN;
-    if (target_read(target, data, heaps, count * sizeof(heaps[0])) < 0)
-        return -EFAULT;
+
+    int count = read_heaps(instance, heaps);
+
+    if (count <= 0)
+        return count;
     target_cache(target, true);
     hotspot_read_stubs(instance, &walk->stubs);
-    for (uint32_t i = 0; r == 0 && i < count; i++)
+    for (int i = 0; r == 0 && i < count; i++)
         r = heaps[i] ? walk_heap(walk, heaps[i]) : 0;
     target_cache(target, false);
     free(walk->stubs.list.items);

@@ -59,22 +59,45 @@ void hotspot_load_class(struct instance *instance, uint64_t class, struct sink *
     visit_class(walk, class);
 }
 
-int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
+static void walk_loaders(struct walk *walk)
 {
-    const struct hotspot_layout *layout = (const void *)instance->build->layout;
-    AUTO_FREE struct walk *walk = walk_new(instance, sink);
-    struct target *target = instance->target;
-    uint64_t next_loader = instance->bias + layout->ClassLoaderDataGraph_head, loader, class;
+    const struct hotspot_layout *layout = walk->layout;
+    uint64_t next_loader = walk->instance->bias + layout->ClassLoaderDataGraph_head, loader, class;
     size_t classes = 0;
 
-    target_cache(target, true);
-    for (size_t i = 0; i < LOADERS_MAX && !PEEK(target, next_loader, loader) && loader; i++) {
+    for (size_t i = 0; i < LOADERS_MAX && !PEEK(walk->target, next_loader, loader) && loader; i++) {
         for (uint64_t next = loader + layout->ClassLoaderData._klasses;
-             classes++ < CLASSES_MAX && !PEEK(target, next, class) && class;
+             classes++ < CLASSES_MAX && !PEEK(walk->target, next, class) && class;
              next = class + layout->Klass._next_link)
             visit_class(walk, class);
         next_loader = loader + layout->ClassLoaderData._next;
     }
-    target_cache(target, false);
+}
+
+/* For JDK 8. Each class is under java.lang.Object, and so is each interface. */
+static void walk_hierarchy(struct walk *walk)
+{
+    const struct hotspot_layout *layout = walk->layout;
+    AUTO_VECTOR address_list slots = {};
+    uint64_t class;
+
+    VECTOR_PUSH(&slots, walk->instance->bias + layout->Object_klass);
+    for (size_t classes = 0; slots.count && classes < CLASSES_MAX;) {
+        if (PEEK(walk->target, slots.items[--slots.count], class) || !class)
+            continue;
+        classes++;
+        visit_class(walk, class);
+        VECTOR_PUSH(&slots, class + layout->Klass._next_sibling);
+        VECTOR_PUSH(&slots, class + layout->Klass._subklass);
+    }
+}
+
+int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
+{
+    AUTO_FREE struct walk *walk = walk_new(instance, sink);
+
+    target_cache(instance->target, true);
+    (walk->layout->Object_klass ? walk_hierarchy : walk_loaders)(walk);
+    target_cache(instance->target, false);
     return 0;
 }

@@ -145,8 +145,11 @@ static void name_method(struct unwinding *unwinding, uint64_t method)
         registers[REGISTER_BYTECODE] - bytecode.start < bytecode.size)
         unwinding->bytecode = registers[REGISTER_BYTECODE];
     else if (!unwinding->frame.interrupted)
-        stack_read(&unwinding->stack, registers[REGISTER_FP] + BYTECODE * WORD,
-                   &unwinding->bytecode);
+        /* JDK 8's frame has one word less. In either, the other word points to the stack. */
+        for (int word = BYTECODE;
+             word <= BYTECODE + 1 && unwinding->bytecode - bytecode.start >= bytecode.size; word++)
+            stack_read(&unwinding->stack, registers[REGISTER_FP] + word * WORD,
+                       &unwinding->bytecode);
 }
 
 /* `words` points to the word at rbp. */

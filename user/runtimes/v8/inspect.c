@@ -91,12 +91,12 @@ static int add_hook(struct elf_file *file, struct build *build, const struct v8_
     for (size_t i = 0; i < ARRAY_SIZE(hook->symbols) && hook->symbols[i]; i++)
         if (elf_file_symbol(file, hook->symbols[i], &function) == 0)
             return probe(file, build, &function, hook->site);
-    if (!hook->name)
-        return 0;
-    return refuse(&build->refusal, -ENOTSUP,
-                  "this V8 is stripped of %s; use a build that keeps its symbol table, as those "
-                  "from nodejs.org do",
-                  hook->name);
+    if (hook->name && !build->unhooked.text[0])
+        reason_set(&build->unhooked,
+                   "this V8 is stripped of %s, so brief code gets no names; install its debug "
+                   "symbols and restart jitsymd, or use a build from nodejs.org",
+                   hook->name);
+    return 0;
 }
 
 int v8_inspect(struct elf_file *file, struct build *build)
