@@ -14,14 +14,15 @@ ifeq ($(wildcard user/arch/$(ARCH)),)
 $(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
 endif
 
-LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw
+LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw libprotobuf-c liblzma
+LIBBPF_OLDEST := 1.1
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iquote . \
 	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
-	-isystem $(BUILD)/bpf $(WARNINGS) -Wmissing-prototypes -pthread \
+	-isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lresolv -lZydis
 VMLINUX ?= -Ivmlinux/$(ARCH)
@@ -43,14 +44,22 @@ say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
-.PHONY: test-heap-frames test-more-jits test-sampling
+.PHONY: test-heap-frames test-more-jits test-platforms test-reports test-sampling
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
 
 all: $(BUILD)/jitsymd $(BUILD)/jitsym $(BUILD)/libjitsym-itt.so
 
-$(BUILD)/%.bpf.o: %.bpf.c Makefile
+.PHONY: check-libbpf
+check-libbpf:
+	$(Q)pkg-config --atleast-version=$(LIBBPF_OLDEST) libbpf || { \
+		echo "jitsymd needs libbpf $(LIBBPF_OLDEST) or later, and this machine has" \
+			"$$(pkg-config --modversion libbpf 2>/dev/null || echo none)." \
+			"Build on Debian 12, Ubuntu 24.04 or later, and run the result of 'make image' here;" \
+			"or install a newer libbpf, and name its folder in PKG_CONFIG_PATH." >&2; false; }
+
+$(BUILD)/%.bpf.o: %.bpf.c Makefile | check-libbpf
 	$(call say,BPF,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CLANG) $(BPF_OPTIONS) -MMD -MP -MT $@ -c $< -o $(@:.o=.dwarf.o) -MF $(@:.o=.d)
@@ -66,9 +75,18 @@ $(BUILD)/%.o: %.c Makefile | $(SKELETONS)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) $(C_OPTIONS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c $< -o $@
 
-$(BUILD)/user/profile/views/flame_graph.o: user/profile/views/flame_graph.js
+$(BUILD)/user/profile/views/flame_graph.o: $(wildcard user/profile/views/*.js user/profile/views/*.css)
 
-$(BUILD)/libjitsym.a: $(call objects,$(filter-out %/main.c,$(SOURCES)))
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: user/formats/%.proto
+	$(call say,PROTOC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)protoc-c -I$(<D) --c_out=$(@D) $<
+$(BUILD)/proto/%.o: $(BUILD)/proto/%.c
+	$(call say,CC,$@)
+	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+$(BUILD)/user/formats/pprof.o: $(BUILD)/proto/pprof.pb-c.h
+
+$(BUILD)/libjitsym.a: $(call objects,$(filter-out %/main.c,$(SOURCES))) $(BUILD)/proto/pprof.pb-c.o
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
@@ -104,7 +122,7 @@ install: all
 	install -D -m 644 deploy/completion/jitsym.bash $(SHARE)/bash-completion/completions/jitsym
 	ln -sf jitsym $(SHARE)/bash-completion/completions/jitsymd
 	install -D -m 644 -t $(SHARE)/doc/jitsym README.md LICENSE
-	install -D -m 644 -t $(SHARE)/doc/jitsym/docs docs/*.md
+	install -D -m 644 -t $(SHARE)/doc/jitsym/docs docs/*.md docs/*.png
 	install -D -m 644 -t $(SHARE)/doc/jitsym/docs/runtimes docs/runtimes/*.md
 
 deb image:
@@ -153,6 +171,19 @@ test-more-jits:
 	$(Q)scripts/install-packages build test more-jits
 	$(Q)$(MAKE) $(JOBS) all
 	$(Q)$(MAKE) test-e2e TESTS='tests/more_jits $(TESTS)'
+
+# Tables, filters, pprof and the flame graph, which needs Debian's Chromium.
+test-reports:
+	$(Q)scripts/install-packages build test reports
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(PYTEST) -q tests/reports $(TESTS)
+
+# Stripped runtimes, other releases of JDKs and perf, and other kernels. Some come from Debian's
+# unstable release, and so change. For the rest alone: TESTS='-m "not unstable"'
+test-platforms:
+	$(Q)scripts/install-packages build test platforms
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(PYTEST) -q tests/platforms $(TESTS)
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
 # Left out are a test that preloads a library into the daemon, and one that measures its memory.

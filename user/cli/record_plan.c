@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "cli/recorder.h"
+#include "cli/perf_program.h"
 #include "cli/scope_option.h"
 #include "cli/verb.h"
 #include "target/cgroup.h"
@@ -188,8 +188,9 @@ void record_plan_parse(char **argv, struct record_plan *plan)
 {
     const struct process_scope *scope = &plan->sampling.scope;
 
-    *plan = (struct record_plan){
-        "perf.data", .sampling = {.frequency = FREQUENCY, .ring_size = scope_ring_size(RING_SIZE)}};
+    *plan = (struct record_plan){"perf.data", .sampling = {.frequency = FREQUENCY,
+                                                           .ring_size = scope_ring_size(RING_SIZE),
+                                                           .names_threads = true}};
     take_words(argv, plan);
     if (scope->cgroup && scope->pids.count)
         exit_usage("give either -p or --cgroup");
@@ -213,7 +214,7 @@ static void ask_for_stacks(const struct record_plan *plan, word_list *words)
         VECTOR_PUSH(words, xprintf("--freq=%d", FREQUENCY));
     if (!is_given(plan, "m", "--mmap-pages"))
         VECTOR_PUSH(words, xprintf("--mmap-pages=%zuK", plan->sampling.ring_size / KIB));
-    if (!is_given(plan, "z", "--compression-level") && recorder_perf_can_compress())
+    if (!is_given(plan, "z", "--compression-level") && perf_program_can_compress())
         VECTOR_PUSH(words, "--compression-level=1");
 }
 

@@ -13,7 +13,8 @@
 /* A recording's images are in a directory that is named for it, with this suffix. */
 #define IMAGES_SUFFIX ".images"
 #define IMAGE_PREFIX "jitsym-"
-#define IMAGE_TEXT_START 4096
+/* With a lower start, perf 7 takes the image for loaded elsewhere, and finds no lines. */
+#define IMAGE_TEXT_START 65536
 #define IMAGE_ALIGNMENT 16
 
 static inline bool is_image_path(const char *path)
@@ -23,9 +24,10 @@ static inline bool is_image_path(const char *path)
 
 /*
  * Completes a file in which the code, as far as it is known, is already at its places. With
- * `split`, a symbol that has parts gets an ELF symbol for each.
+ * `split`, a symbol that has parts gets an ELF symbol for each. `extras` lie beyond the places, and
+ * are only for image_read_places().
  */
-int image_write(int fd, const struct table *places, const struct elf_build_id *id, bool split,
-                source_decoder *decode);
+int image_write(int fd, const struct table *places, const struct table *extras,
+                const struct elf_build_id *id, bool split, source_decoder *decode);
 /* Fills an empty table with the places of the image that has this id. */
 int image_read_places(int fd, const struct elf_build_id *id, struct table *places);

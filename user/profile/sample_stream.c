@@ -4,14 +4,12 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "profile/splice.h"
 
 #define NATIVE_FILES_KEPT 256
 
 struct sampled_process {
     uint32_t pid;
-    char command[4 * COMM_SIZE];
     struct process_history *history;
     uint64_t recheck; /* when the pid may have another holder */
     UT_hash_handle hh;
@@ -33,6 +31,7 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 void sample_stream_free(struct sample_stream *stream)
 {
     HASH_FREE(stream->processes, process);
+    task_table_free(&stream->tasks);
     kernel_names_free(&stream->kernel);
     symbolizer_free(&stream->symbolizer);
     unwinder_free(&stream->unwinder);
@@ -57,42 +56,29 @@ static struct sampled_process *get_process(struct sample_stream *stream, uint32_
     HASH_FIND(hh, stream->processes, &pid, sizeof(pid), process);
     if (!process) {
         process = NEW(struct sampled_process);
-        *process = (struct sampled_process){pid, "[process]"};
+        *process = (struct sampled_process){pid};
         HASH_ADD(hh, stream->processes, pid, sizeof(pid), process);
     }
     return process;
 }
 
-void sample_stream_set_command(struct sample_stream *stream, uint32_t pid, const char *command,
-                               size_t length)
-{
-    struct sampled_process *process = get_process(stream, pid);
-
-    text_clean(process->command, sizeof(process->command), command, length);
-}
-
-void sample_stream_fork(struct sample_stream *stream, uint32_t pid, uint32_t parent)
-{
-    struct sampled_process *child = get_process(stream, pid);
-
-    memcpy(child->command, get_process(stream, parent)->command, sizeof(child->command));
-    address_spaces_reset(&stream->spaces, pid, parent);
-}
-
 /* Brings the history of the sample's process to the sample's instant. */
-static void find_process(struct sample_stream *stream, struct sample *sample)
+static void find_process(struct sample_stream *stream, struct sample *sample, bool is_undated)
 {
     const struct journal_reader *journal = stream->sources.journal;
     struct sampled_process *process = get_process(stream, sample->pid);
 
     if (journal)
-        sample->time = journal_reader_convert(journal, stream->sources.clock, sample->time);
-    if (journal && sample->time >= process->recheck)
+        sample->time = journal_reader_convert(journal, stream->sources.clock, sample->stamp);
+    stream->stamp_offset = sample->stamp - sample->time;
+    if (journal && (is_undated || sample->time >= process->recheck))
         process->history =
             journal_reader_history(journal, (pid_t)sample->pid, sample->time, &process->recheck);
+    /* Going there and back leaves the code that has been the same all along. */
+    if (process->history && is_undated)
+        history_advance(process->history, NEVER);
     if (process->history)
         history_advance(process->history, sample->time);
-    sample->command = process->command;
     sample->history = process->history;
 }
 
@@ -135,9 +121,15 @@ static void add_kernel_frame(struct sample_stream *stream, frame_list *frames, u
 int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
 {
     struct sample *sample = &raw->sample;
+    bool is_undated = raw->is_undated;
     int r = 0;
 
-    find_process(stream, sample);
+    sample->stamp = is_undated ? stream->sources.first_stamp : sample->time;
+    sample->process = task_table_get(&stream->tasks, sample->pid, sample->pid);
+    sample->thread = task_table_get(&stream->tasks, sample->pid, sample->tid);
+    if (stream->filter && !sample_filter_admits(stream->filter, sample))
+        return 0;
+    find_process(stream, sample, is_undated);
     find_physical_frames(stream, raw);
     sample->frames = stream->frames;
     sample->frames.count = 0;
@@ -172,6 +164,7 @@ void sample_stream_trim(struct sample_stream *stream)
             free(process);
         }
     }
+    task_table_trim(&stream->tasks);
     symbolizer_forget(&stream->symbolizer);
     unwinder_free(&stream->unwinder);
     if (native_files_count(&stream->natives) > NATIVE_FILES_KEPT)
