@@ -1,32 +1,53 @@
 /* CoreCLR: the calls that feed its own perf map, which it makes whether or not that is enabled. */
 #include "bpf/probe.h"
 
-#include "bpf/runtimes/coreclr/method.h"
+#include "bpf/runtimes/coreclr/pools.h"
 
 #define ANNOUNCED_MAX 16384
+#define EMITTED_MAX 1024
+/* What one method may spend on pools. The next goes on from there. */
+#define POOL_STEPS_MAX 4096
+#define POOL_BYTES_MAX (16 * CORECLR_CHUNK_MAX)
 
 struct announcement {
     struct process_id process;
     struct coreclr_module_id module;
 };
 
-/* The modules that the daemon has been told of. Telling it twice does no harm. */
+/*
+ * The modules that the daemon has been told of, and whether each is made with Reflection.Emit; and
+ * for those, how much of their metadata it has been sent. Telling it twice does no harm.
+ */
 DEFINE_MAP(announced, BPF_MAP_TYPE_LRU_HASH, struct announcement, __u8, ANNOUNCED_MAX);
+DEFINE_MAP(pools_sent, BPF_MAP_TYPE_LRU_HASH, struct announcement, struct coreclr_pool_progress,
+           EMITTED_MAX);
 
 /*
  * Only the lower half of the payload buffer is sent. A method is built in the upper half, so that
  * its modules' events can be sent before it.
  */
-_Static_assert(sizeof(struct coreclr_method) <= EVENT_PAYLOAD_MAX, "a method must fit");
+struct upper_half {
+    struct coreclr_method method;
+    struct coreclr_pool_walk walk;
+    __u64 walked_module; /* the last one, since a method's types mostly share theirs */
+    __u32 pool_steps, pool_bytes;
+};
+
+_Static_assert(sizeof(struct upper_half) <= EVENT_PAYLOAD_MAX, "a method must fit");
 
 struct work {
     struct hit *hit;
     __u64 address, size;
 };
 
-static __always_inline struct coreclr_method *method_of(struct hit *hit)
+static __always_inline struct upper_half *upper_half_of(struct hit *hit)
 {
     return hit->payload + EVENT_PAYLOAD_MAX;
+}
+
+static __always_inline struct coreclr_method *method_of(struct hit *hit)
+{
+    return &upper_half_of(hit)->method;
 }
 
 /*
@@ -90,23 +111,25 @@ static long send_bytes(__u32 index, struct work *work)
     return 0;
 }
 
-static long announce(__u32 index, struct work *work)
+/* Returns whether the module is made with Reflection.Emit. */
+static __always_inline bool announce(struct work *work, const struct announcement *key)
 {
     struct hit *hit = work->hit;
-    struct coreclr_type *type = &method_of(hit)->types[index % CORECLR_TYPES_MAX];
-    struct announcement key = {hit->event->process, type->module};
     struct coreclr_module *module = hit->payload;
-    __u8 yes = 1;
+    __u8 *known = bpf_map_lookup_elem(&announced, key);
     __u64 path;
 
-    if (type->shape != SHAPE_CLASS || bpf_map_lookup_elem(&announced, &key) ||
-        coreclr_read_module(NULL, hit->layout, key.module.address, module, &path))
-        return 0;
+    if (known)
+        return *known;
+    if (coreclr_read_module(NULL, hit->layout, key->module.address, module, &path))
+        return false;
     read_path(module, path);
 
+    __u8 emitted = !module->base;
+
     /* It fails while another thread changes the mappings; then the next method tries again. */
-    bool settled = !module->base ||
-                   bpf_find_vma(bpf_get_current_task_btf(), module->base, note_file, work, 0) == 0;
+    bool settled =
+        emitted || bpf_find_vma(bpf_get_current_task_btf(), module->base, note_file, work, 0) == 0;
 
     work->address = module->base;
     work->size = module->size;
@@ -117,7 +140,58 @@ static long announce(__u32 index, struct work *work)
         bpf_loop(CORECLR_COPIED_MAX / CORECLR_CHUNK_MAX, send_bytes, work, 0);
     /* Marked only once it is sent, or another thread could send a method ahead of its module. */
     if (settled)
-        bpf_map_update_elem(&announced, &key, &yes, BPF_ANY);
+        bpf_map_update_elem(&announced, key, &emitted, BPF_ANY);
+    return emitted;
+}
+
+static long send_piece(__u32 index, struct work *work)
+{
+    struct hit *hit = work->hit;
+    struct upper_half *state = upper_half_of(hit);
+    struct coreclr_pool_piece *piece = hit->payload; /* the id is in place */
+
+    if (state->pool_steps++ >= POOL_STEPS_MAX || state->pool_bytes >= POOL_BYTES_MAX ||
+        !coreclr_step_pools(NULL, hit->layout, &state->walk, piece))
+        return 1;
+    state->pool_bytes += piece->size;
+    if (piece->size)
+        emit_aside(hit, CORECLR_POOL_PIECE,
+                   __builtin_offsetof(struct coreclr_pool_piece, bytes) + piece->size);
+    return 0;
+}
+
+/* Sends what an emitted module's metadata has gained, and the row of its `method` unless 0. */
+static __always_inline void send_pools(struct work *work, const struct announcement *key,
+                                       __u32 method)
+{
+    struct hit *hit = work->hit;
+    struct upper_half *state = upper_half_of(hit);
+    struct coreclr_pool_walk *walk = &state->walk;
+    struct coreclr_pool_piece *piece = hit->payload;
+    const struct coreclr_pool_progress *sent = bpf_map_lookup_elem(&pools_sent, key);
+    __u64 dropped = hit->watch->dropped;
+
+    walk->progress = sent ? *sent : (struct coreclr_pool_progress){};
+    walk->method = method;
+    piece->id = key->module;
+    coreclr_begin_pools(NULL, hit->layout, key->module.address, walk);
+    bpf_loop(POOL_STEPS_MAX, send_piece, work, 0);
+    state->walked_module = key->module.address;
+    state->method.head.pools_unsent |= !walk->finished || hit->watch->dropped != dropped;
+    /* Also after a drop, so as not to press on a full ring: the daemon reads what it lacks. */
+    bpf_map_update_elem(&pools_sent, key, &walk->progress, BPF_ANY);
+}
+
+static long describe_module(__u32 index, struct work *work)
+{
+    struct upper_half *state = upper_half_of(work->hit);
+    struct coreclr_type *type = &state->method.types[index % CORECLR_TYPES_MAX];
+    struct announcement key = {work->hit->event->process, type->module};
+
+    /* The type of a DynamicMethod has no row, and its name needs no metadata. */
+    if (type->shape == SHAPE_CLASS && announce(work, &key) && type->number &&
+        type->module.address != state->walked_module)
+        send_pools(work, &key, index ? 0 : state->method.head.row);
     return 0;
 }
 
@@ -153,7 +227,8 @@ static __always_inline __u64 pack(struct hit *hit, __u64 end, const void *data, 
 
 static __always_inline void on_method(struct hit *hit)
 {
-    struct coreclr_method *method = method_of(hit);
+    struct upper_half *state = upper_half_of(hit);
+    struct coreclr_method *method = &state->method;
     struct coreclr_method_head *head = &method->head;
     struct work work = {.hit = hit};
     __u16 site = hit->event->site;
@@ -169,7 +244,8 @@ static __always_inline void on_method(struct hit *hit)
     }
     bpf_loop(2 * CORECLR_TYPES_MAX, step_types, &work, 0);
     bpf_loop(head->signature_size, scan_signature, &work, 0);
-    bpf_loop(head->type_count, announce, &work, 0);
+    state->walked_module = state->pool_steps = state->pool_bytes = 0;
+    bpf_loop(head->type_count, describe_module, &work, 0);
 
     __u64 end = pack(hit, 0, head, sizeof(*head), sizeof(*head));
 

@@ -38,8 +38,23 @@ struct coreclr_layout {
         __u16 m_nLoaderAllocator, m_callCountingManager;
     } LoaderAllocator;
     struct {
-        __u16 PEImage;
+        __u16 PEImage, m_pMDImport;
     } PEAssembly;
+    struct {
+        __u16 m_pStgdb;
+    } MDInternalRW; /* what that points to begins with its CMiniMdRW */
+    struct {
+        __u16 m_TableDefs, m_Tables, m_StringHeap, m_BlobHeap;
+    } CMiniMdRW; /* the last three: the StgPoolSeg in a pool */
+    struct {
+        __u16 m_cbRec, size;
+    } CMiniTableDef;
+    struct {
+        __u16 size;
+    } RecordPool;
+    struct {
+        __u16 m_pSegData, m_pNextSeg, m_cbSegNext;
+    } StgPoolSeg;
     struct {
         __u16 m_path, LoadedImageLayout;
     } PEImage; /* m_path: the string's characters */

@@ -32,6 +32,7 @@ enum coreclr_site {
     /* Not probes: these events describe a module, ahead of the first method that needs it. */
     CORECLR_MODULE,
     CORECLR_MODULE_BYTES,
+    CORECLR_POOL_PIECE,
     CORECLR_PRECOMPILED = SITE_DETAIL,
 };
 
@@ -102,6 +103,7 @@ struct coreclr_method_head {
     __u16 flags3, flags;
     __u16 tier;
     __u16 type_count, name_size, signature_size, bounds_size;
+    __u16 pools_unsent; /* BPF could not send all that is new in an emitted module: see pools.h */
 };
 
 struct coreclr_method {

@@ -9,6 +9,7 @@
 #define ROWS_MAX 0xffffff
 #define TABLE_METHOD_POINTER 0x05
 #define NO_TABLE 0x3f
+#define TYPE_IS_NESTED 0x6 /* any of these bits, in its visibility */
 
 enum {
     WIDE_STRINGS = 1,
@@ -232,6 +233,26 @@ int metadata_parse(const void *data, size_t size, struct metadata *ret)
     return 0;
 }
 
+void metadata_begin_emitted_table(struct metadata *metadata, enum metadata_table table,
+                                  size_t row_size)
+{
+    metadata->emitted = true;
+    metadata->tables[table] = (struct metadata_rows){};
+    /* Its indexes all have the same size. */
+    for (unsigned index_size = 2; index_size <= 4; index_size += 2) {
+        struct metadata_rows rows = {};
+
+        for (size_t column = 0; column < schema[table].count; column++) {
+            uint8_t kind = schema[table].items[column];
+
+            rows.size += kind == U16 ? 2 : kind == U32 ? 4 : index_size;
+            rows.offsets[column + 1] = rows.size;
+        }
+        if (rows.size == row_size)
+            metadata->tables[table] = rows;
+    }
+}
+
 static bool has_row(const struct metadata *metadata, enum metadata_table table, uint32_t row)
 {
     return metadata && row >= 1 && row <= metadata->tables[table].count;
@@ -295,14 +316,17 @@ uint32_t metadata_enclosing_type(const struct metadata *metadata, uint32_t type)
         else
             high = row - 1;
     }
-    return 0;
+    return metadata && metadata->emitted &&
+                   metadata_cell(metadata, TABLE_TYPE_DEF, type, TYPE_DEF_FLAGS) & TYPE_IS_NESTED
+               ? METADATA_UNKNOWN_ROW
+               : 0;
 }
 
 bool metadata_type_has_method(const struct metadata *metadata, uint32_t type, uint32_t method)
 {
     if (!has_row(metadata, TABLE_TYPE_DEF, type) || !has_row(metadata, TABLE_METHOD_DEF, method))
         return false;
-    if (metadata->tables[TABLE_METHOD_POINTER].count)
+    if (metadata->emitted || metadata->tables[TABLE_METHOD_POINTER].count)
         return true; /* edited metadata, in which a type's methods are not one run */
     return method >= metadata_cell(metadata, TABLE_TYPE_DEF, type, TYPE_DEF_METHODS) &&
            (!has_row(metadata, TABLE_TYPE_DEF, type + 1) ||

@@ -25,6 +25,7 @@ enum metadata_table {
 enum metadata_column {
     MODULE_NAME = 1,
     TYPE_REF_SCOPE = 0,
+    TYPE_DEF_FLAGS = 0,
     TYPE_NAME = 1, /* in TypeRef and in TypeDef, as is the next */
     TYPE_NAMESPACE = 2,
     TYPE_DEF_METHODS = 5,
@@ -47,11 +48,13 @@ enum metadata_column {
 #define METHOD_IS_PINVOKE 0x2000
 #define METHOD_IMPL_NO_OPTIMIZATION 0x40
 #define METHOD_IMPL_AGGRESSIVE_OPTIMIZATION 0x200
+#define METADATA_UNKNOWN_ROW UINT32_MAX /* no table has it */
 #define METADATA_TOKEN(table, row) ((uint32_t)(table) << 24 | (row))
 
 struct metadata {
     struct cursor strings, blobs;
     struct cursor pdb; /* the stream that only a portable PDB has */
+    bool emitted;      /* it is still growing, and a type's methods are not one run of rows */
     struct metadata_rows {
         const char *data;
         uint32_t count;
@@ -61,6 +64,12 @@ struct metadata {
 
 /* Borrows the bytes, which begin with the metadata root. -EUCLEAN if they are damaged. */
 int metadata_parse(const void *data, size_t size, struct metadata *ret);
+/*
+ * For metadata that Reflection.Emit is making: empties a table and lays out its columns, after
+ * which the caller sets its `data` and `count`. Its size is 0 if its rows cannot have `row_size`.
+ */
+void metadata_begin_emitted_table(struct metadata *metadata, enum metadata_table table,
+                                  size_t row_size);
 
 /* Rows count from 1. What is missing reads as 0, as NULL, or as a cursor that has failed. */
 uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table table, uint32_t row,
@@ -70,6 +79,7 @@ const char *metadata_string(const struct metadata *metadata, enum metadata_table
 struct cursor metadata_blob(const struct metadata *metadata, enum metadata_table table,
                             uint32_t row, enum metadata_column column);
 struct cursor metadata_blob_at(const struct metadata *metadata, uint32_t offset);
+/* 0 if it is not nested. In emitted metadata, METADATA_UNKNOWN_ROW if that is still to come. */
 uint32_t metadata_enclosing_type(const struct metadata *metadata, uint32_t type);
 bool metadata_type_has_method(const struct metadata *metadata, uint32_t type, uint32_t method);
 /* Compressed integers. */

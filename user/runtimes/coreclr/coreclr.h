@@ -9,6 +9,7 @@
 
 #include "bpf/runtimes/coreclr/method.h"
 #include "runtimes/assembly/line_cache.h"
+#include "runtimes/coreclr/emitted.h"
 #include "runtimes/coreclr/machine.h"
 #include "runtimes/coreclr/spelling.h"
 
@@ -30,6 +31,8 @@ struct module {
     size_t listed;  /* how many of its precompiled methods the last rundown of those found */
     struct image image;
     struct shared_metadata *shared;
+    struct emitted *emitted;         /* in place of those two, if it is made with Reflection.Emit */
+    uint64_t emitted_read_at;        /* when that was last read from the target */
     const struct metadata *metadata; /* NULL if it cannot be had */
 };
 
@@ -55,6 +58,7 @@ struct clr {
     VECTOR(struct code_range) blocks;  /* blocks of stubs that are named as a whole */
     VECTOR(struct code_range) scanned; /* how far each heap was searched for such blocks */
     uint64_t next_scan;
+    uint64_t listed_at;           /* when a rundown listed the methods that it is now naming */
     struct line_cache line_files; /* empty while nobody profiles */
     struct image_line lines[251];
 };
@@ -95,6 +99,10 @@ extern const struct heap_reader coreclr_heap_reader;
 /* modules.c. A module stays valid until the next modules_add() or modules_trim(). */
 void modules_add(struct clr *clr, const struct coreclr_module *seen);
 void modules_add_bytes(struct clr *clr, const struct coreclr_module_bytes *chunk, size_t size);
+void modules_add_piece(struct clr *clr, const struct coreclr_pool_piece *piece);
+/* Reads the emitted modules in a method's name from the target, where our copies may not do. */
+void modules_catch_up(struct clr *clr, const struct coreclr_method *method,
+                      const struct sink *sink);
 void modules_trim(struct clr *clr);
 void modules_free(struct clr *clr);
 /* NULL if no event told of it, and the target no longer has it. */

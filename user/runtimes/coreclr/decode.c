@@ -32,6 +32,18 @@ static void decode_method(struct clr *clr, const struct event *event, struct sin
         coreclr_load(clr, method, sink);
 }
 
+static void decode_piece(struct clr *clr, const struct event *event)
+{
+    const size_t header = offsetof(struct coreclr_pool_piece, bytes);
+    AUTO_FREE struct coreclr_pool_piece *piece = xmalloc(sizeof(*piece));
+
+    if (event->size < header || event->size > sizeof(*piece))
+        return;
+    memcpy(piece, event->payload, event->size);
+    if (piece->size == event->size - header)
+        modules_add_piece(clr, piece);
+}
+
 void coreclr_decode(struct instance *instance, const struct event *event, struct sink *sink)
 {
     const size_t chunk_header = sizeof(struct coreclr_module_bytes);
@@ -51,6 +63,9 @@ void coreclr_decode(struct instance *instance, const struct event *event, struct
     case CORECLR_MODULE_BYTES:
         if (event->size > chunk_header)
             modules_add_bytes(clr, (const void *)event->payload, event->size - chunk_header);
+        break;
+    case CORECLR_POOL_PIECE:
+        decode_piece(clr, event);
         break;
     default:
         if (clr->layout->version < 10)

@@ -12,7 +12,7 @@ void coreclr_add_debug_data(struct clr *clr, const struct coreclr_method *method
     AUTO_BUFFER struct buffer data = {};
 
     /* Hot reload replaces a method's IL, of which the PDB then knows nothing. */
-    if (coreclr_is_dynamic(head) || !head->bounds_size || module->editable ||
+    if (coreclr_is_dynamic(head) || !head->bounds_size || module->editable || !module->base ||
         !metadata_type_has_method(module->metadata, method->types[0].number, head->row))
         return;
 

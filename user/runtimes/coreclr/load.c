@@ -63,6 +63,7 @@ static void load(struct clr *clr, const struct coreclr_method *method, struct si
         sink_skip(sink, head->start, head->size);
         return;
     }
+    modules_catch_up(clr, method, sink);
 
     AUTO_BUFFER struct buffer name = coreclr_spell_method(clr, method, module);
     const struct tier *tier = &tiers[tier_of(clr, head, module)];

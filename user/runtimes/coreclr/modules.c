@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "runtimes/coreclr/coreclr.h"
 #include "runtimes/coreclr/ready_to_run.h"
@@ -161,6 +162,20 @@ static bool reader_held(struct reader *reader)
     return reader->origin != FROM_MEMORY || is_loaded(reader->clr, reader->module->id);
 }
 
+/* The runtime's name for the module shows that these are the right bytes. */
+static bool is_metadata_of(struct module *module, const struct metadata *metadata)
+{
+    const char *name = metadata_string(metadata, TABLE_ASSEMBLY, 1, ASSEMBLY_NAME);
+
+    if (!name || (module->name[0] && strncmp(name, module->name, CORECLR_TEXT_MAX - 1) != 0))
+        return false;
+    if (!module->name[0]) {
+        free(module->name);
+        module->name = must_have(strndup(name, CORECLR_TEXT_MAX - 1));
+    }
+    return true;
+}
+
 static bool read_metadata(struct clr *clr, struct module *module, enum image_origin origin)
 {
     CLEANUP(reader_close) struct reader reader;
@@ -179,18 +194,9 @@ static bool read_metadata(struct clr *clr, struct module *module, enum image_ori
 
     *fresh = (struct shared_metadata){.size = size};
     if (image_read(&image, &reader.source, image.metadata.address, fresh->bytes, size) < 0 ||
-        !reader_held(&reader) || metadata_parse(fresh->bytes, size, &fresh->parsed) < 0)
+        !reader_held(&reader) || metadata_parse(fresh->bytes, size, &fresh->parsed) < 0 ||
+        !is_metadata_of(module, &fresh->parsed))
         return false;
-
-    const char *name = metadata_string(&fresh->parsed, TABLE_ASSEMBLY, 1, ASSEMBLY_NAME);
-
-    /* The runtime's name for the module shows that these are the right bytes. */
-    if (!name || (module->name[0] && strncmp(name, module->name, CORECLR_TEXT_MAX - 1) != 0))
-        return false;
-    if (!module->name[0]) {
-        free(module->name);
-        module->name = must_have(strndup(name, CORECLR_TEXT_MAX - 1));
-    }
     module->shared = metadata_share(TAKE(fresh));
     if (module->shared) {
         module->metadata = &module->shared->parsed;
@@ -227,6 +233,11 @@ static void remove_module(struct clr *clr, size_t index)
     if (module->shared) {
         clr->module_bytes -= module->shared->size;
         metadata_release(module->shared);
+    }
+    if (module->emitted) {
+        clr->module_bytes -= sizeof(*module->emitted) + module->emitted->size;
+        emitted_free(module->emitted);
+        free(module->emitted);
     }
     free(module->name);
     free(module->path);
@@ -302,7 +313,83 @@ void modules_add_bytes(struct clr *clr, const struct coreclr_module_bytes *chunk
     }
 }
 
-/* No event tells of an unload. A module that is dropped while in use is read again. */
+static struct emitted *emitted_of(struct clr *clr, struct module *module)
+{
+    if (!module->emitted) {
+        module->emitted = NEW(struct emitted);
+        clr->module_bytes += sizeof(*module->emitted);
+    }
+    return module->emitted;
+}
+
+/* How large an emitted module's copy may be. */
+static size_t room_for(const struct clr *clr)
+{
+    return clr->module_bytes > 2 * PROCESS_BYTES_MAX ? 0 : METADATA_SIZE_MAX;
+}
+
+void modules_add_piece(struct clr *clr, const struct coreclr_pool_piece *piece)
+{
+    struct module *module = modules_find(clr, piece->id);
+
+    if (!module || module->base)
+        return;
+
+    struct emitted *emitted = emitted_of(clr, module);
+    size_t before = emitted->size;
+
+    emitted_add(emitted, piece, room_for(clr));
+    clr->module_bytes += emitted->size - before;
+}
+
+static void read_emitted(struct clr *clr, struct module *module)
+{
+    CLEANUP(emitted_free) struct emitted fresh = {};
+    struct target *target = clr->instance->target;
+    bool was_caching = target->caching;
+    uint64_t began = clock_now();
+
+    target_cache(target, false); /* the walk relies on the order of its reads */
+    if (emitted_read(&fresh, target, clr->layout, module->id.address, room_for(clr)) &&
+        is_loaded(clr, module->id) && emitted_continues(&fresh, module->emitted) &&
+        is_metadata_of(module, &fresh.metadata)) {
+        clr->module_bytes += fresh.size - module->emitted->size;
+        emitted_free(module->emitted);
+        *module->emitted = fresh;
+        fresh = (struct emitted){};
+        module->emitted_read_at = began;
+    }
+    target_cache(target, was_caching);
+}
+
+void modules_catch_up(struct clr *clr, const struct coreclr_method *method, const struct sink *sink)
+{
+    bool in_rundown = sink->flags & RECORD_RUNDOWN;
+    /* All that a method's name needs was in place before it was compiled. */
+    uint64_t compiled_by = in_rundown ? clr->listed_at : sink->time;
+    const struct module *tried = NULL;
+
+    for (size_t i = 0; i < method->head.type_count; i++) {
+        const struct coreclr_type *type = &method->types[i];
+        struct module *module =
+            type->shape == SHAPE_CLASS && type->number ? modules_find(clr, type->module) : NULL;
+
+        if (!module || module->base || module == tried)
+            continue;
+
+        struct emitted *emitted = emitted_of(clr, module);
+
+        if (module->emitted_read_at < compiled_by &&
+            (in_rundown || method->head.pools_unsent || emitted->has_gap ||
+             !emitted_has(emitted, type->number, i ? 0 : method->head.row))) {
+            read_emitted(clr, module);
+            tried = module;
+        }
+        module->metadata = is_metadata_of(module, &emitted->metadata) ? &emitted->metadata : NULL;
+    }
+}
+
+/* No event tells which module is unloaded. One that is dropped while in use is read again. */
 void modules_trim(struct clr *clr)
 {
     size_t kept = 0;

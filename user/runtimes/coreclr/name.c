@@ -18,7 +18,7 @@ struct namer {
     const struct coreclr_method *method;
 };
 
-/* A type without metadata, such as one made with Reflection.Emit, goes by module and token. */
+/* A type whose metadata cannot be had goes by module and token. */
 static void spell_definition(struct namer *namer, const struct coreclr_type *type, bool reflected)
 {
     const struct module *module =

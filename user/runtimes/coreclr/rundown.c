@@ -260,6 +260,7 @@ static int walk_heap(struct walk *walk, const struct range_section *section)
 
     /* Where code is never freed, a page that was read a moment ago is as good as a fresh one. */
     sink_stamp(walk->sink);
+    walk->clr->listed_at = walk->sink->time;
     target_cache(walk->target, !section->collectible);
     for (size_t i = 0; i + 1 < starts.count && may_go_on(walk); i++) {
         uint64_t stamp = walk->sink->time;
@@ -319,6 +320,7 @@ static int walk_image(struct walk *walk, const struct range_section *section)
     VECTOR_SORT(&methods, compare_pairs);
     target_cache(walk->target, true);
     sink_stamp(walk->sink);
+    clr->listed_at = walk->sink->time;
     VECTOR_FOREACH (method, &methods) {
         if (!may_go_on(walk) || !read_method(walk, method->desc, method->value))
             continue;

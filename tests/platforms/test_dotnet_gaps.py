@@ -1,0 +1,104 @@
+""".NET's code that has no image, is freed again, or lies in a composite image."""
+
+import functools
+import re
+
+import dotnet
+import pytest
+from rig import WORKLOADS, Child, Daemon
+
+SERVED = "coreclr"
+EMITTED = re.compile(r"\[(Made\w+|Growing|ProxyBuilder|Microsoft\.GeneratedCode)\]|Space\.Outer")
+
+each_version = pytest.mark.parametrize("version", dotnet.VERSIONS)
+
+
+@functools.cache
+def program():
+    return dotnet.build("Emitted", WORKLOADS / "Emitted.cs")
+
+
+def start(version, oracle, daemon=None, **variables):
+    environment = dotnet.variables(oracle) | variables
+    child = Child(dotnet.root(version) / "dotnet", program(), env=environment)
+    assert child.read() == "ready"
+    if daemon:
+        daemon.sync()
+        assert not daemon.describe(child.pid)["polled"]
+    return child
+
+
+def do(child, *commands):
+    for command in commands:
+        assert child.ask(command) == "done"
+
+
+def own_methods(oracle, pid, pattern):
+    """The runtime's names that match, by their range."""
+    logged = dotnet.own_list(oracle, pid)
+    return {(start, size): name for start, size, name in logged if re.search(pattern, name)}
+
+
+def by_range(entries):
+    return {(start, size): name for start, size, name in entries}
+
+
+def assert_named(theirs, entries, label):
+    ours = by_range(entries)
+    different = [(name, ours.get(key)) for key, name in theirs.items() if ours.get(key) != name]
+    print(f"{label}: {len(theirs)} methods, {len(different)} differ")
+    assert different == []
+
+
+def assert_has_all_kinds(theirs):
+    for part in ("XmlSerializationWriterOrder::", "::Find(", r"+In\,nér]::Hold(", "::Takes"):
+        assert any(part in name for name in theirs.values()), part
+    assert any(name.endswith("::Slow()[MinOptJitted]") for name in theirs.values())
+
+
+@each_version
+def test_emitted_types_have_the_runtimes_names_by_event_and_by_rundown(version, daemon, scratch):
+    child = start(version, scratch, daemon)
+    # The second `grow` takes the module past 64 KiB of strings, where its tables are rewritten.
+    do(child, "libraries", "shapes A Run", "shapes B RunAndCollect", "grow a 20 0", "grow b 300 9")
+    theirs = own_methods(scratch, child.pid, EMITTED)
+    assert_has_all_kinds(theirs)
+    assert len(theirs) > 350
+    assert_named(theirs, daemon.map_of(child.pid), f".NET {version}, events")
+
+    daemon.stop()
+    dotnet.forget()
+    daemon = Daemon()
+    assert_named(theirs, daemon.map_of(child.pid), f".NET {version}, rundown")
+    # The module is now larger than what a probe may send at once.
+    do(child, "grow c 20 0")
+    assert_named(own_methods(scratch, child.pid, EMITTED), daemon.map_of(child.pid), "after it")
+
+
+@each_version
+def test_emitted_names_survive_an_unload_and_an_exit_before_the_daemon_looks(
+    version, daemon, scratch
+):
+    child = start(version, scratch, daemon)
+    with daemon.paused():
+        do(child, "libraries", "grow a 20 0", "grow b 100 9")
+        for tag in "ABC":
+            do(child, f"shapes {tag} RunAndCollect", f"drop {tag}")
+        child.send("exit")
+        assert child.finish() == 0
+    kept = dotnet.last_owners(own_methods(scratch, child.pid, "^(?!stub )"))
+    theirs = {key: name for key, name in kept.items() if EMITTED.search(name)}
+    assert_has_all_kinds(theirs)
+    assert_named(theirs, daemon.map_of(child.pid), f".NET {version}, after its exit")
+
+
+def test_emitted_names_are_repaired_after_the_ring_overflows(scratch):
+    daemon = Daemon("--ring-size", "128K")
+    child = start(9, scratch, daemon)
+    do(child, "grow a 5 0")
+    with daemon.paused():
+        do(child, "grow b 200 9")
+    daemon.sync()
+    do(child, "grow c 5 0")
+    assert_named(own_methods(scratch, child.pid, EMITTED), daemon.map_of(child.pid), "repaired")
+    assert daemon.describe(child.pid)["dropped"] > 0
