@@ -5,7 +5,7 @@ import re
 
 import dotnet
 import pytest
-from rig import WORKLOADS, Child, Daemon
+from rig import WORKLOADS, Child, Daemon, as_entries, jitsym, symbols, wait_for
 
 SERVED = "coreclr"
 EMITTED = re.compile(r"\[(Made\w+|Growing|ProxyBuilder|Microsoft\.GeneratedCode)\]|Space\.Outer")
@@ -102,3 +102,62 @@ def test_emitted_names_are_repaired_after_the_ring_overflows(scratch):
     do(child, "grow c 5 0")
     assert_named(own_methods(scratch, child.pid, EMITTED), daemon.map_of(child.pid), "repaired")
     assert daemon.describe(child.pid)["dropped"] > 0
+
+
+def listed_as_live(daemon, pid):
+    daemon.sync()
+    return by_range(as_entries(s for s in symbols(pid) if not s["freed"]))
+
+
+def make_collectible_code(child, tag, scratch):
+    """Returns the workload's tags for it."""
+    plugin = scratch / f"{tag}.dll"
+    plugin.write_bytes(dotnet.plugin().replace(b"AAAA", tag.encode()))
+    do(child, f"dynamics {tag}d", f"plugin {tag}p {plugin}", f"large {tag}l")
+    do(child, f"shapes {tag}s RunAndCollect")
+    return [tag + kind for kind in "dpls"]
+
+
+def unmapped(pid, entries):
+    """Those at whose start the kernel has no mapping."""
+    found = re.findall(r"^(\w+)-(\w+) ", dotnet.mappings(pid), re.MULTILINE)
+    ranges = [range(int(start, 16), int(end, 16)) for start, end in found]
+    return {key: name for key, name in entries.items() if not any(key[0] in r for r in ranges)}
+
+
+@each_version
+@pytest.mark.parametrize("learnt", ["by event", "by rundown"])
+def test_freed_code_loses_its_name_and_its_neighbours_keep_theirs(version, learnt, scratch):
+    daemon = Daemon() if learnt == "by event" else None
+    child = start(version, scratch, daemon)
+    doomed = make_collectible_code(child, "Gone", scratch)
+    make_collectible_code(child, "Kept", scratch)
+    daemon = daemon or Daemon()
+    theirs = own_methods(scratch, child.pid, r"^(?!stub ).*(?<!\[PreJIT\])$")
+    gone = {key: name for key, name in theirs.items() if "Gone" in name}
+    assert len(gone) > 100
+    assert listed_as_live(daemon, child.pid).items() >= gone.items()
+
+    def all_are_freed():
+        do(child, *(f"drop {tag}" for tag in doomed))
+        return not any("Gone" in name for name in listed_as_live(daemon, child.pid).values())
+
+    wait_for(all_are_freed)
+    live = listed_as_live(daemon, child.pid)
+    # The runtime's stubs for reflection are dynamic methods too, which go with what they call.
+    kept = {key: name for key, name in theirs.items() if not re.search("Gone|InvokeStub_", name)}
+    assert sum("Kept" in name for name in kept.values()) == len(gone)
+    assert live.items() >= kept.items()
+    # No name is left on the assemblies' stubs either.
+    assert unmapped(child.pid, live) == {}
+    addresses = (hex(start) for start, _ in gone)
+    answers = jitsym("lookup", child.pid, *addresses, check=False).stdout
+    assert len(answers.splitlines()) == len(gone)
+    assert "Gone" not in answers
+    print(f".NET {version}: {len(gone)} methods freed, {len(kept)} kept")
+
+    # Their addresses serve again.
+    make_collectible_code(child, "Next", scratch)
+    later = own_methods(scratch, child.pid, "Next(d_|l|s|::)")
+    assert {start for start, _ in later} & {start for start, _ in gone}
+    assert listed_as_live(daemon, child.pid).items() >= later.items()

@@ -169,7 +169,6 @@ public static class Emitted
         case "shapes": kept[words[1]] = MakeShapes(words[1], Enum.Parse<AssemblyBuilderAccess>(words[2])); break;
         case "grow": Grow(words[1], int.Parse(words[2]), int.Parse(words[3])); break;
         case "dynamics": kept[words[1]] = Enumerable.Range(0, 50).Select(i => CallDynamic($"{words[1]}_{i}")).ToList(); break;
-        case "regex": kept[words[1]] = new Regex($"{words[1]}+[0-9]", RegexOptions.Compiled).Match($"{words[1]}1"); break;
         case "plugin": kept[words[1]] = RunPlugin(words[2]); break;
         case "large": kept[words[1]] = MakeLarge(words[1]); break;
         case "drop": Drop(words[1]); break;

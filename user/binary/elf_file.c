@@ -278,15 +278,21 @@ int elf_file_read_pointer(struct elf_file *file, uint64_t address, uint64_t *ret
     return 0;
 }
 
-size_t elf_file_count_pointers(struct elf_file *file, uint64_t address)
+void elf_file_find_pointers(struct elf_file *file, uint64_t address, address_list *places)
 {
-    size_t count = 0;
-
     if (!file->relocations_read)
         read_relocations(file);
     VECTOR_FOREACH (relocation, &file->relocations)
-        count += (uint64_t)relocation->r_addend == address;
-    return count;
+        if ((uint64_t)relocation->r_addend == address)
+            VECTOR_PUSH(places, relocation->r_offset);
+}
+
+size_t elf_file_count_pointers(struct elf_file *file, uint64_t address)
+{
+    AUTO_VECTOR address_list places = {};
+
+    elf_file_find_pointers(file, address, &places);
+    return places.count;
 }
 
 int elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t *ret)

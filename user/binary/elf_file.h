@@ -35,6 +35,8 @@ int elf_file_read_string(struct elf_file *file, uint64_t address, char *ret, siz
 int elf_file_read_pointer(struct elf_file *file, uint64_t address, uint64_t *ret);
 /* How many relocated pointers lead to the address. */
 size_t elf_file_count_pointers(struct elf_file *file, uint64_t address);
+/* Appends where they are. */
+void elf_file_find_pointers(struct elf_file *file, uint64_t address, address_list *places);
 
 /*
  * The caller frees it. Its size is 0 if the function is not in the file, or is too long to decode.

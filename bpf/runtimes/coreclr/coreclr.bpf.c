@@ -1,10 +1,14 @@
-/* CoreCLR: the calls that feed its own perf map, which it makes whether or not that is enabled. */
+/*
+ * CoreCLR: the calls that feed its own perf map, which it makes whether or not that is enabled, and
+ * the two that free code.
+ */
 #include "bpf/probe.h"
 
 #include "bpf/runtimes/coreclr/pools.h"
 
 #define ANNOUNCED_MAX 16384
 #define EMITTED_MAX 1024
+#define BLOCKS_MAX 65536
 /* What one method may spend on pools. The next goes on from there. */
 #define POOL_STEPS_MAX 4096
 #define POOL_BYTES_MAX (16 * CORECLR_CHUNK_MAX)
@@ -258,16 +262,59 @@ static __always_inline void on_method(struct hit *hit)
     emit(hit, end, head->start, head->start + head->size);
 }
 
-static __always_inline void on_hit(struct hit *hit)
+static __always_inline void emit_freed(struct hit *hit, __u64 start, __u64 size)
+{
+    *(struct coreclr_freed *)hit->payload = (struct coreclr_freed){start, size};
+    emit(hit, sizeof(struct coreclr_freed), start, start + size);
+}
+
+/* A DynamicMethod has been collected. It has one body, or none if it was never called. */
+static __always_inline void on_method_destroyed(struct hit *hit)
+{
+    const struct coreclr_layout *layout = hit->layout;
+    __u64 desc = register_argument(hit->regs, 0);
+    __u64 start = coreclr_first_code(NULL, layout, desc,
+                                     coreclr_follow(NULL, desc + layout->MethodDesc.Flags));
+    __u64 header = coreclr_code_header(NULL, start);
+
+    if (coreclr_follow(NULL, header + layout->RealCodeHeader.MethodDesc) == desc)
+        emit_freed(hit, start, 1);
+}
+
+/* Steps `address` along the allocator's list, and sets `size` at the block that is released. */
+static long find_block(__u32 index, struct work *work)
+{
+    const struct coreclr_layout *layout = work->hit->layout;
+    __u64 block = work->address;
+
+    if (coreclr_follow(NULL, block + layout->BlockRX.baseRX) ==
+        register_argument(work->hit->regs, 1)) {
+        work->size = coreclr_follow(NULL, block + layout->BlockRX.size);
+        return 1;
+    }
+    work->address = coreclr_follow(NULL, block + layout->BlockRX.next);
+    return !work->address;
+}
+
+/* A heap of code or stubs is given back, as those of an unloaded assembly are. */
+static __always_inline void on_memory_released(struct hit *hit)
+{
+    const struct coreclr_layout *layout = hit->layout;
+    __u64 allocator = register_argument(hit->regs, 0);
+    struct work work = {
+        hit, coreclr_follow(NULL, allocator + layout->ExecutableAllocator.m_pFirstBlockRX)};
+
+    bpf_loop(BLOCKS_MAX, find_block, &work, 0);
+    if (work.size) /* with W^X turned off there is no list */
+        emit_freed(hit, register_argument(hit->regs, 1), work.size);
+}
+
+static __always_inline void on_stub(struct hit *hit)
 {
     const struct coreclr_layout *layout = hit->layout;
     struct coreclr_stub *stub = hit->payload;
     __u16 site = hit->event->site;
 
-    if (site == CORECLR_COMPILED || site == CORECLR_PRECOMPILED) {
-        on_method(hit);
-        return;
-    }
     stub->type[0] = stub->owner[0] = '\0';
     if (site == CORECLR_STUB) {
         if (layout->version >= 10 &&
@@ -285,4 +332,18 @@ static __always_inline void on_hit(struct hit *hit)
         stub->size = register_argument(hit->regs, 2);
     }
     emit(hit, sizeof(*stub), stub->start, stub->start + stub->size);
+}
+
+static __always_inline void on_hit(struct hit *hit)
+{
+    __u16 site = hit->event->site;
+
+    if (site == CORECLR_COMPILED || site == CORECLR_PRECOMPILED)
+        on_method(hit);
+    else if (site == CORECLR_METHOD_DESTROYED)
+        on_method_destroyed(hit);
+    else if (site == CORECLR_MEMORY_RELEASED)
+        on_memory_released(hit);
+    else
+        on_stub(hit);
 }

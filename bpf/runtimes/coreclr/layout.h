@@ -20,7 +20,7 @@ struct coreclr_layout {
         __u16 Sig, cSig;
     } StoredSigMethodDesc;
     struct {
-        __u16 MethodName;
+        __u16 MethodName, size;
     } DynamicMethodDesc;
     struct {
         __u16 MTFlags, BaseSize, MTFlags2, NumVirtuals, Module, EEClassOrCanonMT, PerInstInfo, size;
@@ -100,6 +100,12 @@ struct coreclr_layout {
     struct {
         __u16 Buckets;
     } HashMap;
+    struct {
+        __u16 m_pFirstBlockRX;
+    } ExecutableAllocator;
+    struct {
+        __u16 next, baseRX, size;
+    } BlockRX;
 };
 
 /* A method's version: its MethodDesc stands for the first, and each later one has a node. */

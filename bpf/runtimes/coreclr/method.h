@@ -29,6 +29,8 @@ enum coreclr_site {
     CORECLR_COUNTING_PAGE,
     CORECLR_FIXUP_PAGE,
     CORECLR_PRECODE_PAGE,
+    CORECLR_METHOD_DESTROYED,
+    CORECLR_MEMORY_RELEASED,
     /* Not probes: these events describe a module, ahead of the first method that needs it. */
     CORECLR_MODULE,
     CORECLR_MODULE_BYTES,
@@ -76,6 +78,11 @@ struct coreclr_stub {
     /* Where the two texts are, in case BPF finds them paged out and leaves them empty. */
     __u64 type_address, owner_address;
     char type[64], owner[128];
+};
+
+/* Whatever code overlaps this will not run again. */
+struct coreclr_freed {
+    __u64 start, size;
 };
 
 enum coreclr_shape {
@@ -381,6 +388,20 @@ DECODER __u64 coreclr_bounds_size(__u64 word, __u64 *ret_skip)
 DECODER __u64 coreclr_code_header(struct target *target, __u64 start)
 {
     return coreclr_follow(target, start - sizeof(__u64));
+}
+
+/* The address of a method's first code. Its slot follows the MethodDesc and its optional parts. */
+DECODER __u64 coreclr_first_code(struct target *target, const struct coreclr_layout *layout,
+                                 __u64 desc, __u16 flags)
+{
+    __u16 kind = flags & METHOD_CLASSIFICATION;
+    __u64 slot = desc + (kind == METHOD_INSTANTIATED ? layout->InstantiatedMethodDesc.size
+                         : kind == METHOD_DYNAMIC    ? layout->DynamicMethodDesc.size
+                                                     : layout->MethodDesc.size);
+
+    slot += flags & METHOD_HAS_NON_VTABLE_SLOT ? sizeof(__u64) : 0;
+    slot += flags & METHOD_HAS_IMPL ? 2 * sizeof(__u64) : 0;
+    return coreclr_follow(target, slot);
 }
 
 DECODER void coreclr_read_bounds(struct target *target, const struct coreclr_layout *layout,

@@ -44,6 +44,17 @@ static void decode_piece(struct clr *clr, const struct event *event)
         modules_add_piece(clr, piece);
 }
 
+static void decode_freed(struct clr *clr, const struct event *event, struct sink *sink)
+{
+    struct coreclr_freed freed;
+
+    if (event->size != sizeof(freed))
+        return;
+    memcpy(&freed, event->payload, sizeof(freed));
+    stubs_forget_blocks(clr, freed.start, freed.size);
+    sink_unload(sink, freed.start, freed.size);
+}
+
 void coreclr_decode(struct instance *instance, const struct event *event, struct sink *sink)
 {
     const size_t chunk_header = sizeof(struct coreclr_module_bytes);
@@ -66,6 +77,10 @@ void coreclr_decode(struct instance *instance, const struct event *event, struct
         break;
     case CORECLR_POOL_PIECE:
         decode_piece(clr, event);
+        break;
+    case CORECLR_METHOD_DESTROYED:
+    case CORECLR_MEMORY_RELEASED:
+        decode_freed(clr, event, sink);
         break;
     default:
         if (clr->layout->version < 10)

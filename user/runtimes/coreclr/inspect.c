@@ -101,10 +101,43 @@ static int probe_stub_pages(struct elf_file *file, struct build *build)
     return r;
 }
 
+/* A function that managed code calls by name. The runtime's table has it after that name. */
+static int find_qcall(struct elf_file *file, const char *name, struct elf_symbol *ret)
+{
+    AUTO_VECTOR address_list texts = {};
+    AUTO_VECTOR address_list entries = {};
+    uint64_t address;
+
+    if (stripped_find_bytes(file, name, strlen(name) + 1, &texts) < 0)
+        return -ENOENT;
+    VECTOR_FOREACH (text, &texts)
+        elf_file_find_pointers(file, *text, &entries);
+    if (entries.count != 1 ||
+        elf_file_read_pointer(file, entries.items[0] + sizeof(uint64_t), &address) < 0 ||
+        stripped_function_at(file, address, ret) < 0 || ret->address != address)
+        return -ENOENT;
+    return 0;
+}
+
+/* If one of these is not found, what it frees merely stays listed until its range is reused. */
+static int probe_frees(struct elf_file *file, struct build *build)
+{
+    struct elf_symbol function;
+    int r = 0;
+
+    if (find_qcall(file, "RuntimeMethodHandle_Destroy", &function) == 0)
+        r = build_probe_entry(build, file, &function, CORECLR_METHOD_DESTROYED);
+    /* ExecutableAllocator::Release() */
+    if (r == 0 && stripped_find_function(file, LITERAL(u"The RX block to release was not found"),
+                                         &function) == 0)
+        r = build_probe_entry(build, file, &function, CORECLR_MEMORY_RELEASED);
+    return r;
+}
+
 int coreclr_inspect(struct elf_file *file, struct build *build)
 {
     char path[PATH_MAX] = "";
-    int r = coreclr_read_layout(file, build) ?: probe_hooks(file, build) ?: probe_stub_pages(file, build);
+    int r = coreclr_read_layout(file, build) ?: probe_hooks(file, build) ?: probe_stub_pages(file, build) ?: probe_frees(file, build);
 
     if (r < 0)
         return r;

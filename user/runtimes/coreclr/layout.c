@@ -48,6 +48,7 @@ static const struct published {
     FIELD(9, StoredSigMethodDesc, Sig),
     FIELD(9, StoredSigMethodDesc, cSig),
     FIELD(9, DynamicMethodDesc, MethodName),
+    SIZE(10, DynamicMethodDesc),
     FIELD(9, MethodTable, MTFlags),
     FIELD(9, MethodTable, BaseSize),
     FIELD(9, MethodTable, MTFlags2),

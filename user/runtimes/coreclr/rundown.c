@@ -153,18 +153,6 @@ static enum coreclr_tier find_first_tier(struct walk *walk)
     return TIER_UNKNOWN;
 }
 
-/* The address of a method's first code. Its slot follows the MethodDesc and its optional parts. */
-static uint64_t first_version(struct walk *walk, const struct coreclr_method_head *head)
-{
-    bool instantiated = (head->flags & METHOD_CLASSIFICATION) == METHOD_INSTANTIATED;
-    uint64_t slot = head->desc + (instantiated ? walk->layout->InstantiatedMethodDesc.size
-                                               : walk->layout->MethodDesc.size);
-
-    slot += head->flags & METHOD_HAS_NON_VTABLE_SLOT ? sizeof(uint64_t) : 0;
-    slot += head->flags & METHOD_HAS_IMPL ? 2 * sizeof(uint64_t) : 0;
-    return clr_follow(walk->clr, slot);
-}
-
 static enum coreclr_tier find_tier(struct walk *walk)
 {
     const struct coreclr_method_head *head = &walk->method.head;
@@ -173,7 +161,7 @@ static enum coreclr_tier find_tier(struct walk *walk)
 
     if (!(head->flags3 & METHOD_IS_TIERED))
         return TIER_UNTIERED;
-    if (first_version(walk, head) == head->start)
+    if (coreclr_first_code(walk->target, layout, head->desc, head->flags) == head->start)
         return find_first_tier(walk);
 
     uint64_t state =

@@ -18,7 +18,7 @@ static const struct coreclr_layout version_8 = {
     .InstantiatedMethodDesc = {.size = 32},
     .MethodDescChunk = {.MethodTable = 0, .FlagsAndTokenRange = 18, .size = 24},
     .StoredSigMethodDesc = {.Sig = 8, .cSig = 16},
-    .DynamicMethodDesc = {.MethodName = 24},
+    .DynamicMethodDesc = {.MethodName = 24, .size = 40},
     .MethodTable = {.MTFlags = 0,
                     .BaseSize = 4,
                     .MTFlags2 = 8,
@@ -58,6 +58,8 @@ static const struct coreclr_layout version_8 = {
     .CodeHeapListNode = {.EndAddress = 24, .MapBase = 32, .HeaderMap = 40},
     .ReadyToRunInfo = {.CompositeInfo = 40, .EntryPointToMethodDescMap = 432},
     .HashMap = {.Buckets = 16},
+    .ExecutableAllocator = {.m_pFirstBlockRX = 0},
+    .BlockRX = {.next = 0, .baseRX = 8, .size = 16},
 };
 
 #define SET(layout, type, ...) ((layout)->type = (typeof((layout)->type)){__VA_ARGS__})
@@ -71,7 +73,7 @@ void coreclr_builtin_layout(unsigned version, struct coreclr_layout *layout)
         layout->MethodDesc.size = 16;
         SET(layout, InstantiatedMethodDesc, .size = 40);
         SET(layout, StoredSigMethodDesc, .Sig = 16, .cSig = 24);
-        SET(layout, DynamicMethodDesc, .MethodName = 32);
+        SET(layout, DynamicMethodDesc, .MethodName = 32, .size = 48);
         SET(layout, Module, .LoaderAllocator = 248, .m_pSimpleName = 264, .PEAssembly = 280,
             .Flags = 296, .ReadyToRunInfo = 984);
         SET(layout, LoaderAllocator, .m_nLoaderAllocator = 2456, .m_callCountingManager = 2664);
