@@ -114,6 +114,55 @@ def publish(version, directory, single_file):
     return (directory if single_file else parts) / "Managed"
 
 
+def split_into_composite(version, directory):
+    """System.Collections.Specialized as a component, with its code in a composite image beside it.
+    The SDK has no crossgen2, so this rewrites the headers of two copies. Returns their paths."""
+    original = find(version, "shared/Microsoft.NETCore.App/*/System.Collections.Specialized.dll")
+    paths = directory / original.name, directory / "all.r2r.dll"
+    component, composite = bytearray(original.read_bytes()), bytearray(original.read_bytes())
+
+    def numbers(count, at):
+        return struct.unpack_from(f"<{count}I", component, at)
+
+    (pe,) = numbers(1, 60)
+    directories = pe + 24 + 112
+    sections = [numbers(3, directories + 16 * 8 + 40 * i + 12) for i in range(component[pe + 6])]
+
+    def offset_of(address):
+        return next(at + address - start for start, size, at in sections if address < start + size)
+
+    cli = offset_of(numbers(1, directories + 14 * 8)[0])
+    (header_address,) = numbers(1, cli + 64)
+    header = offset_of(header_address)
+    entries = (header + 16 + 12 * i for i in range(component[header + 12]))
+    entry = {numbers(1, at)[0]: at for at in entries}
+
+    # The compiler's name (100) gives way to the image's (116), and a flag says to look there.
+    component[header + 8] |= 0x20
+    struct.pack_into("<I", component, entry[100], 116)
+    owner = offset_of(numbers(1, entry[100] + 4)[0])
+    struct.pack_into("16s", component, owner, paths[1].name.encode())
+
+    # The manifest (112) has to refer to the component. The assembly's own metadata serves as one.
+    struct.pack_into("<2I", composite, entry[112] + 4, *numbers(2, cli + 8))
+    reference = composite.index(b"System.ComponentModel.Primitives\0")
+    struct.pack_into("32s", composite, reference, original.stem.encode())
+    for optional in (118, 119, 121, 122, 123):  # these are about one assembly
+        struct.pack_into("<I", composite, entry[optional], 0)
+    # The profile data (117) gives way to a table of components (115), and the header's export.
+    (table,) = numbers(1, entry[117] + 4)
+    rows = struct.pack("<4I", 0, 0, header_address + 8, 8) * 12
+    export = table + len(rows)
+    lists = (export + 40, export + 44, export + 48, header_address, export + 52, 0)
+    added = rows + struct.pack("<20x8I11s", 1, 1, *lists, b"RTR_HEADER")
+    composite[offset_of(table) : offset_of(table) + len(added)] = added
+    struct.pack_into("<3I", composite, entry[117], 115, table, len(rows))
+    struct.pack_into("<2I", composite, directories, export, len(added) - len(rows))
+    paths[0].write_bytes(component)
+    paths[1].write_bytes(composite)
+    return paths
+
+
 def variables(oracle=None):
     """With `oracle`, the runtime writes its own map and jitdump in that directory."""
     environment = dict(ENVIRONMENT)

@@ -5,7 +5,7 @@ import re
 
 import dotnet
 import pytest
-from rig import WORKLOADS, Child, Daemon, as_entries, jitsym, symbols, wait_for
+from rig import WORKLOADS, Child, Daemon, as_entries, code_mappings, jitsym, symbols, wait_for
 
 SERVED = "coreclr"
 EMITTED = re.compile(r"\[(Made\w+|Growing|ProxyBuilder|Microsoft\.GeneratedCode)\]|Space\.Outer")
@@ -161,3 +161,34 @@ def test_freed_code_loses_its_name_and_its_neighbours_keep_theirs(version, learn
     later = own_methods(scratch, child.pid, "Next(d_|l|s|::)")
     assert {start for start, _ in later} & {start for start, _ in gone}
     assert listed_as_live(daemon, child.pid).items() >= later.items()
+
+
+@each_version
+def test_code_in_a_composite_image_has_no_name_and_status_says_why(version, daemon, scratch):
+    component, composite = dotnet.split_into_composite(version, scratch)
+    child = start(version, scratch, daemon)
+    jitsym("sync", "--detail")  # for the precompiled methods
+    assert daemon.runtime_of(child.pid)["note"] is None
+    do(child, f"masks {component}")
+    ((low, high, _),) = code_mappings(child.pid, composite)
+    ((address, _),) = own_methods(scratch, child.pid, r"::CreateMask\(int32\)\[PreJIT\]")
+    assert low <= address < high
+
+    for label in ("events", "rundown"):
+        theirs = own_methods(scratch, child.pid, "^(?!stub )")
+        others = {key: name for key, name in theirs.items() if not low <= key[0] < high}
+        entries = daemon.map_of(child.pid)
+        assert_named(others, entries, f".NET {version}, {label}, beside the image")
+        assert [name for at, size, name in entries if at < high and at + size > low] == []
+        assert re.search("composite.*DOTNET_ReadyToRun=0", jitsym("status").stdout)
+        assert daemon.describe(child.pid)["skipped"] > 0
+        if label == "events":
+            daemon.stop()
+            dotnet.forget()
+            daemon = Daemon()
+
+    advised = start(version, scratch, daemon, DOTNET_ReadyToRun="0")
+    do(advised, f"masks {component}")
+    (mask,) = own_methods(scratch, advised.pid, "::CreateMask").items()
+    assert mask in by_range(daemon.map_of(advised.pid)).items()
+    assert daemon.runtime_of(advised.pid)["note"] is None

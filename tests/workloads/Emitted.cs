@@ -143,6 +143,11 @@ public static class Emitted
         return context;
     }
 
+    // Calls a method of a copy of System.Collections.Specialized.
+    static void MakeMask(string path) =>
+        new AssemblyLoadContext(null).LoadFromAssemblyPath(path).GetType("System.Collections.Specialized.BitVector32")
+            .GetMethod("CreateMask", new[] { typeof(int) }).Invoke(null, new object[] { 1 });
+
     // Enough code for several heaps.
     static Type MakeLarge(string tag)
     {
@@ -171,6 +176,7 @@ public static class Emitted
         case "dynamics": kept[words[1]] = Enumerable.Range(0, 50).Select(i => CallDynamic($"{words[1]}_{i}")).ToList(); break;
         case "plugin": kept[words[1]] = RunPlugin(words[2]); break;
         case "large": kept[words[1]] = MakeLarge(words[1]); break;
+        case "masks": MakeMask(words[1]); break;
         case "drop": Drop(words[1]); break;
         case "exit": _exit(0); break;
         default: throw new ArgumentException(words[0]);

@@ -53,10 +53,11 @@ struct image_line {
 struct clr {
     struct instance *instance;
     const struct coreclr_layout *layout;
-    VECTOR(struct module *) modules;   /* oldest first */
-    size_t module_bytes;               /* of their copies and metadata */
-    VECTOR(struct code_range) blocks;  /* blocks of stubs that are named as a whole */
-    VECTOR(struct code_range) scanned; /* how far each heap was searched for such blocks */
+    VECTOR(struct module *) modules;      /* oldest first */
+    size_t module_bytes;                  /* of their copies and metadata */
+    VECTOR(struct code_range) blocks;     /* blocks of stubs that are named as a whole */
+    VECTOR(struct code_range) scanned;    /* how far each heap was searched for such blocks */
+    VECTOR(struct code_range) composites; /* images with the code of several assemblies */
     uint64_t next_scan;
     uint64_t listed_at;           /* when a rundown listed the methods that it is now naming */
     struct line_cache line_files; /* empty while nobody profiles */

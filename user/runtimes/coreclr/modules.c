@@ -15,6 +15,7 @@
 #include "runtimes/coreclr/ready_to_run.h"
 
 #define MODULES_MAX 4096
+#define COMPOSITES_MAX 256
 #define METADATA_SIZE_MAX (64 * MIB)
 #define PROCESS_BYTES_MAX (128 * MIB)
 #define ALL_BYTES_MAX (1024 * MIB)
@@ -449,6 +450,23 @@ static bool measure(struct clr *clr, const struct module *module, enum image_ori
     return method->head.size && reader_held(&reader);
 }
 
+/* The runtime lists a composite image under one of its assemblies, whose own image is elsewhere. */
+static struct module *module_of_image(struct clr *clr, const struct range_section *section)
+{
+    struct module *module =
+        modules_find(clr, coreclr_identify(clr->instance->target, clr->layout, section->module));
+
+    if (!module || !module->base || section->range.start - module->base < module->size)
+        return module;
+    if (clr->composites.count < COMPOSITES_MAX)
+        VECTOR_PUSH(&clr->composites, section->range);
+    reason_set(
+        &clr->instance->note,
+        "code in a composite ReadyToRun image is not supported, and has no name until the "
+        "JIT replaces it: use assemblies that are not composite, or set DOTNET_ReadyToRun=0");
+    return NULL;
+}
+
 /* An instance of a generic method lies in the image of whoever uses it, and not of its type. */
 static struct module *module_holding(struct clr *clr, uint64_t address)
 {
@@ -457,11 +475,13 @@ static struct module *module_holding(struct clr *clr, uint64_t address)
     VECTOR_FOREACH (module, &clr->modules)
         if ((*module)->mapped && address - (*module)->base < (*module)->size)
             return prepare(clr, *module);
+    VECTOR_FOREACH (composite, &clr->composites)
+        if (address >= composite->start && address < composite->end)
+            return NULL;
     heaps_list_sections(clr, &sections);
     VECTOR_FOREACH (section, &sections)
         if (section->module && address >= section->range.start && address < section->range.end)
-            return modules_find(
-                clr, coreclr_identify(clr->instance->target, clr->layout, section->module));
+            return module_of_image(clr, section);
     return NULL;
 }
 

@@ -18,5 +18,6 @@ void coreclr_release(struct instance *instance)
     line_cache_clear(&clr->line_files);
     free(clr->blocks.items);
     free(clr->scanned.items);
+    free(clr->composites.items);
     free(clr);
 }
