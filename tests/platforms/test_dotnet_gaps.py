@@ -1,11 +1,22 @@
-""".NET's code that has no image, is freed again, or lies in a composite image."""
+""".NET's code that has no image, is freed again, or lies in a composite image; newer releases."""
 
 import functools
 import re
 
 import dotnet
+import perf
 import pytest
-from rig import WORKLOADS, Child, Daemon, as_entries, code_mappings, jitsym, symbols, wait_for
+from rig import (
+    WORKLOADS,
+    Child,
+    Daemon,
+    as_entries,
+    breakpoints,
+    code_mappings,
+    jitsym,
+    symbols,
+    wait_for,
+)
 
 SERVED = "coreclr"
 EMITTED = re.compile(r"\[(Made\w+|Growing|ProxyBuilder|Microsoft\.GeneratedCode)\]|Space\.Outer")
@@ -192,3 +203,23 @@ def test_code_in_a_composite_image_has_no_name_and_status_says_why(version, daem
     (mask,) = own_methods(scratch, advised.pid, "::CreateMask").items()
     assert mask in by_range(daemon.map_of(advised.pid)).items()
     assert daemon.runtime_of(advised.pid)["note"] is None
+
+
+def test_a_newer_release_is_left_alone_and_the_remedy_in_status_works(daemon, scratch):
+    executable = dotnet.publish(10, scratch, single_file=False)
+    library = executable.with_name("libcoreclr.so")
+    library.write_bytes(library.read_bytes().replace(b"@(#)Version 10.", b"@(#)Version 11."))
+    child = dotnet.start(10, executable=executable)
+    daemon.sync()
+    reason = daemon.runtime_of(child.pid)["reason"]
+    assert re.match(r"CoreCLR 11\.[\d.]+ is not supported.*does not publish", reason)
+    assert breakpoints(child.pid, library) == []
+
+    remedy = dict(re.findall(r"(DOTNET_\w+)=(\d)", reason))
+    advised = Child(executable, env=dotnet.variables() | remedy)
+    assert advised.read() == "ready"
+    with perf.recording(scratch / "data", advised.pid):
+        advised.ask("dynamics 1 1000000000")
+    daemon.sync()
+    ((hottest, _),) = perf.report(scratch / "data").most_common(1)
+    assert hottest.endswith("dynamicClass::brief_0(int64)[Optimized]")

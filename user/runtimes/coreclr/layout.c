@@ -8,6 +8,7 @@
 #include "runtimes/coreclr/coreclr.h"
 
 #define VERSION_MARK "@(#)Version "
+#define SUPPORTED "supported: .NET 8, 9 and 10"
 #define DESCRIPTOR_MAGIC "DNCCDAC"
 #define DESCRIPTOR_SIZE_MAX MIB
 
@@ -174,9 +175,19 @@ int coreclr_read_layout(struct elf_file *file, struct build *build)
         return -ENOENT;
     coreclr_builtin_layout(read_version(file, &build->version), layout);
     layout->g_dacTable = table.address;
-    if (layout->version < 8 || layout->version > 10)
+    /*
+     * The contract of .NET 11 is not enough. It lacks PrepareCodeConfig, which has the tier, and
+     * the formats of the debug information and of a first version's tier are not those of .NET 10.
+     */
+    if (layout->version > 10)
         return refuse(&build->refusal, -ENOTSUP,
-                      "CoreCLR %s is not supported; supported: .NET 8, 9 and 10",
+                      "CoreCLR %s is not supported; " SUPPORTED
+                      ". Names need offsets that .NET does "
+                      "not publish: update jitsymd, or use plain perf with DOTNET_PerfMapEnabled=1 "
+                      "and DOTNET_EnableWriteXorExecute=0",
+                      build->version.text);
+    if (layout->version < 8)
+        return refuse(&build->refusal, -ENOTSUP, "CoreCLR %s is not supported; " SUPPORTED,
                       layout->version ? build->version.text : "without a version");
     return apply_contract(file, layout, &build->refusal);
 }
