@@ -54,7 +54,7 @@ def test_javas_threads_keep_their_whole_names_after_it_has_gone(version, flags, 
     assert table(jitsym("report", path).stdout, "Threads")[:2] == [FIRST, SECOND]
 
 
-@pytest.mark.parametrize("version", [9, 10])
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
 def test_dotnets_threads_have_their_whole_names(version, daemon, scratch):
     program = dotnet.build("Named", WORKLOADS / "Named.cs")
     child = Child(dotnet.root(version) / "dotnet", program, env=dotnet.variables())

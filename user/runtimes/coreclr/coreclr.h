@@ -78,20 +78,7 @@ struct clr *clr_of(struct instance *instance);
 /* layout.c: fills in the build's version and layout. Returns as inspect() does. */
 int coreclr_read_layout(struct elf_file *file, struct build *build);
 
-/* The layout of a heap_reader's build. */
-struct coreclr_thread_layout {
-    uint64_t s_pThreadStore; /* at link time */
-    struct {
-        uint16_t FirstThreadLink;
-    } ThreadStore;
-    struct {
-        uint16_t LinkNext, OSId, GCHandle;
-    } Thread;
-    struct {
-        uint16_t m_StringLength, m_FirstChar;
-    } String;
-};
-
+/* The same for a heap_reader's build, whose layout is a coreclr_thread_layout. */
 int coreclr_read_thread_layout(struct elf_file *file, struct build *build);
 
 /* threads.c */

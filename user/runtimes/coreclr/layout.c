@@ -109,6 +109,24 @@ static bool take_offset(const json_t *contract, const char *type, const char *fi
         json_object_get(json_object_get(json_object_get(contract, "types"), type), field), ret);
 }
 
+/* A single-file host has one mark for each library that is linked into it. */
+static unsigned read_version(struct elf_file *file, struct reason *version)
+{
+    AUTO_VECTOR address_list places = {};
+    unsigned major = 0, minor;
+    char text[32];
+
+    stripped_find_bytes(file, VERSION_MARK, strlen(VERSION_MARK), &places);
+    VECTOR_FOREACH (place, &places) {
+        if (elf_file_read_string(file, *place + strlen(VERSION_MARK), text, sizeof(text)) == 0 &&
+            sscanf(text, "%u.%u.", &major, &minor) == 2) {
+            reason_set(version, "%.*s", (int)strspn(text, "0123456789."), text);
+            return major;
+        }
+    }
+    return 0;
+}
+
 #define TAKE_OFFSET(type, field) take_offset(contract, #type, #field, &layout->type.field)
 
 int coreclr_read_thread_layout(struct elf_file *file, struct build *build)
@@ -117,10 +135,17 @@ int coreclr_read_thread_layout(struct elf_file *file, struct build *build)
     struct elf_symbol table;
     uint64_t at, pointers;
     uint16_t index;
-    AUTO(json_decref)
-    json_t *contract =
-        elf_file_symbol(file, "g_dacTable", &table) < 0 ? NULL : read_contract(file, &at);
 
+    if (elf_file_symbol(file, "g_dacTable", &table) < 0)
+        return -ENOENT;
+
+    AUTO(json_decref) json_t *contract = read_contract(file, &at);
+
+    if (!contract && read_version(file, &build->version) == 8) {
+        *layout = coreclr_thread_layout_8;
+        layout->dac_entry += table.address;
+        return 0;
+    }
     if (!contract || !TAKE_OFFSET(ThreadStore, FirstThreadLink) || !TAKE_OFFSET(Thread, LinkNext) ||
         !TAKE_OFFSET(Thread, OSId) || !TAKE_OFFSET(Thread, GCHandle) ||
         !TAKE_OFFSET(String, m_StringLength) || !TAKE_OFFSET(String, m_FirstChar) ||
@@ -145,24 +170,6 @@ static int apply_contract(struct elf_file *file, struct coreclr_layout *layout,
                          (uint16_t *)((char *)layout + item->place)))
             return refuse(refusal, -ENOTSUP, "the data contract of this .NET %u lacks %s.%s",
                           layout->version, item->type, item->field);
-    return 0;
-}
-
-/* A single-file host has one mark for each library that is linked into it. */
-static unsigned read_version(struct elf_file *file, struct reason *version)
-{
-    AUTO_VECTOR address_list places = {};
-    unsigned major = 0, minor;
-    char text[32];
-
-    stripped_find_bytes(file, VERSION_MARK, strlen(VERSION_MARK), &places);
-    VECTOR_FOREACH (place, &places) {
-        if (elf_file_read_string(file, *place + strlen(VERSION_MARK), text, sizeof(text)) == 0 &&
-            sscanf(text, "%u.%u.", &major, &minor) == 2) {
-            reason_set(version, "%.*s", (int)strspn(text, "0123456789."), text);
-            return major;
-        }
-    }
     return 0;
 }
 

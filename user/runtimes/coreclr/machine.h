@@ -11,6 +11,23 @@
 /* The offsets that are known without a data contract. */
 void coreclr_builtin_layout(unsigned version, struct coreclr_layout *layout);
 
+struct coreclr_thread_layout {
+    uint64_t s_pThreadStore; /* at link time; or 0, and the next has its address at run time */
+    uint64_t dac_entry;      /* in g_dacTable, at link time */
+    struct {
+        uint16_t FirstThreadLink;
+    } ThreadStore;
+    struct {
+        uint16_t LinkNext, OSId, GCHandle;
+    } Thread;
+    struct {
+        uint16_t m_StringLength, m_FirstChar;
+    } String;
+};
+
+/* That of .NET 8, which has no data contract. Its `dac_entry` is from the table's start. */
+extern const struct coreclr_thread_layout coreclr_thread_layout_8;
+
 /* The kinds of page that repeat one stub, in the order of their probes in enum coreclr_site. */
 enum stub_page {
     PAGE_COUNTING,

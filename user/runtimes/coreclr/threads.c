@@ -1,4 +1,4 @@
-/* Reads the names of .NET's threads, by the offsets in the data contract of .NET 9 and later. */
+/* Reads the names of .NET's threads, which the kernel cuts short. */
 #include "runtimes/coreclr/coreclr.h"
 
 #define THREADS_MAX 65536
@@ -10,10 +10,13 @@ static void list_threads(const struct instance *instance, runtime_thread_list *t
 {
     const struct coreclr_thread_layout *layout = (const void *)instance->build->layout;
     struct target *target = instance->target;
+    uint64_t variable = layout->s_pThreadStore
+                            ? instance->bias + layout->s_pThreadStore
+                            : coreclr_follow(target, instance->bias + layout->dac_entry);
     uint64_t store, link;
     pid_t tid;
 
-    if (PEEK(target, instance->bias + layout->s_pThreadStore, store))
+    if (PEEK(target, variable, store))
         return;
     /* A link points to the next thread's link. */
     link = store + layout->ThreadStore.FirstThreadLink;

@@ -62,6 +62,13 @@ static const struct coreclr_layout version_8 = {
     .BlockRX = {.next = 0, .baseRX = 8, .size = 16},
 };
 
+const struct coreclr_thread_layout coreclr_thread_layout_8 = {
+    .dac_entry = 16 * sizeof(uint64_t),
+    .ThreadStore = {.FirstThreadLink = 160},
+    .Thread = {.LinkNext = 232, .OSId = 424, .GCHandle = 432},
+    .String = {.m_StringLength = 8, .m_FirstChar = 12},
+};
+
 #define SET(layout, type, ...) ((layout)->type = (typeof((layout)->type)){__VA_ARGS__})
 
 void coreclr_builtin_layout(unsigned version, struct coreclr_layout *layout)
