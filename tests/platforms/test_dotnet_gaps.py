@@ -62,7 +62,13 @@ def assert_named(theirs, entries, label):
 
 
 def assert_has_all_kinds(theirs):
-    for part in ("XmlSerializationWriterOrder::", "::Find(", r"+In\,nér]::Hold(", "::Takes"):
+    for part in (
+        "XmlSerializationWriterOrder::",
+        "::Find(",
+        r"+In\,nér]::Hold(",
+        "::Takes",
+        "::Global(",
+    ):
         assert any(part in name for name in theirs.values()), part
     assert any(name.endswith("::Slow()[MinOptJitted]") for name in theirs.values())
 
@@ -129,6 +135,12 @@ def make_collectible_code(child, tag, scratch):
     return [tag + kind for kind in "dpls"]
 
 
+def is_freed(daemon, child, tags, part):
+    """Collects garbage, and tells whether each name with that part has been taken off."""
+    do(child, *(f"drop {tag}" for tag in tags))
+    return not any(part in name for name in listed_as_live(daemon, child.pid).values())
+
+
 def unmapped(pid, entries):
     """Those at whose start the kernel has no mapping."""
     found = re.findall(r"^(\w+)-(\w+) ", dotnet.mappings(pid), re.MULTILINE)
@@ -149,11 +161,7 @@ def test_freed_code_loses_its_name_and_its_neighbours_keep_theirs(version, learn
     assert len(gone) > 100
     assert listed_as_live(daemon, child.pid).items() >= gone.items()
 
-    def all_are_freed():
-        do(child, *(f"drop {tag}" for tag in doomed))
-        return not any("Gone" in name for name in listed_as_live(daemon, child.pid).values())
-
-    wait_for(all_are_freed)
+    wait_for(lambda: is_freed(daemon, child, doomed, "Gone"))
     live = listed_as_live(daemon, child.pid)
     # The runtime's stubs for reflection are dynamic methods too, which go with what they call.
     kept = {key: name for key, name in theirs.items() if not re.search("Gone|InvokeStub_", name)}
@@ -172,6 +180,17 @@ def test_freed_code_loses_its_name_and_its_neighbours_keep_theirs(version, learn
     later = own_methods(scratch, child.pid, "Next(d_|l|s|::)")
     assert {start for start, _ in later} & {start for start, _ in gone}
     assert listed_as_live(daemon, child.pid).items() >= later.items()
+
+
+def test_without_w_xor_x_dynamic_methods_are_freed_and_no_live_code_is(daemon, scratch):
+    child = start(10, scratch, daemon, DOTNET_EnableWriteXorExecute="0")
+    doomed = make_collectible_code(child, "Gone", scratch)
+    make_collectible_code(child, "Kept", scratch)
+    assert "doublemapper" not in dotnet.mappings(child.pid)
+    assert sum("::Goned_" in name for name in listed_as_live(daemon, child.pid).values()) == 50
+    wait_for(lambda: is_freed(daemon, child, doomed, "::Goned_"))
+    kept = own_methods(scratch, child.pid, "Kept")
+    assert listed_as_live(daemon, child.pid).items() >= kept.items()
 
 
 @each_version

@@ -96,6 +96,10 @@ public static class Emitted
         Activator.CreateInstance(typeof(List<>).MakeGenericType(value));
         kept[$"dynamic{tag}"] = CallDynamic($"Takes{tag}", made, value);
 
+        module.DefineGlobalMethod("Global", Static, typeof(void), null).GetILGenerator().Emit(OpCodes.Ret);
+        module.CreateGlobalFunctions();
+        module.GetMethod("Global").Invoke(null, null);
+
         // This changes a row that was there when the others ran.
         slow.SetImplementationFlags(MethodImplAttributes.NoOptimization);
         Define(late, "OfFinished", made, value);

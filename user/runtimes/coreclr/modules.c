@@ -359,6 +359,8 @@ static void read_emitted(struct clr *clr, struct module *module)
         *module->emitted = fresh;
         fresh = (struct emitted){};
         module->emitted_read_at = began;
+    } else if (fresh.has_gap) {
+        module->emitted_read_at = began; /* it is too large, which no second try would change */
     }
     target_cache(target, was_caching);
 }
