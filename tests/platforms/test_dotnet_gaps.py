@@ -123,7 +123,7 @@ def test_emitted_names_are_repaired_after_the_ring_overflows(scratch):
 
 def listed_as_live(daemon, pid):
     daemon.sync()
-    return by_range(as_entries(s for s in symbols(pid) if not s["freed"]))
+    return by_range(as_entries(symbols(pid)))
 
 
 def make_collectible_code(child, tag, scratch):
