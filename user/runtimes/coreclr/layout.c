@@ -8,6 +8,7 @@
 #include "runtimes/coreclr/coreclr.h"
 
 #define VERSION_MARK "@(#)Version "
+#define SUPPORTED "supported: .NET 8, 9 and 10"
 #define DESCRIPTOR_MAGIC "DNCCDAC"
 #define DESCRIPTOR_SIZE_MAX MIB
 
@@ -48,6 +49,7 @@ static const struct published {
     FIELD(9, StoredSigMethodDesc, Sig),
     FIELD(9, StoredSigMethodDesc, cSig),
     FIELD(9, DynamicMethodDesc, MethodName),
+    SIZE(10, DynamicMethodDesc),
     FIELD(9, MethodTable, MTFlags),
     FIELD(9, MethodTable, BaseSize),
     FIELD(9, MethodTable, MTFlags2),
@@ -107,6 +109,24 @@ static bool take_offset(const json_t *contract, const char *type, const char *fi
         json_object_get(json_object_get(json_object_get(contract, "types"), type), field), ret);
 }
 
+/* A single-file host has one mark for each library that is linked into it. */
+static unsigned read_version(struct elf_file *file, struct reason *version)
+{
+    AUTO_VECTOR address_list places = {};
+    unsigned major = 0, minor;
+    char text[32];
+
+    stripped_find_bytes(file, VERSION_MARK, strlen(VERSION_MARK), &places);
+    VECTOR_FOREACH (place, &places) {
+        if (elf_file_read_string(file, *place + strlen(VERSION_MARK), text, sizeof(text)) == 0 &&
+            sscanf(text, "%u.%u.", &major, &minor) == 2) {
+            reason_set(version, "%.*s", (int)strspn(text, "0123456789."), text);
+            return major;
+        }
+    }
+    return 0;
+}
+
 #define TAKE_OFFSET(type, field) take_offset(contract, #type, #field, &layout->type.field)
 
 int coreclr_read_thread_layout(struct elf_file *file, struct build *build)
@@ -115,10 +135,17 @@ int coreclr_read_thread_layout(struct elf_file *file, struct build *build)
     struct elf_symbol table;
     uint64_t at, pointers;
     uint16_t index;
-    AUTO(json_decref)
-    json_t *contract =
-        elf_file_symbol(file, "g_dacTable", &table) < 0 ? NULL : read_contract(file, &at);
 
+    if (elf_file_symbol(file, "g_dacTable", &table) < 0)
+        return -ENOENT;
+
+    AUTO(json_decref) json_t *contract = read_contract(file, &at);
+
+    if (!contract && read_version(file, &build->version) == 8) {
+        *layout = coreclr_thread_layout_8;
+        layout->dac_entry += table.address;
+        return 0;
+    }
     if (!contract || !TAKE_OFFSET(ThreadStore, FirstThreadLink) || !TAKE_OFFSET(Thread, LinkNext) ||
         !TAKE_OFFSET(Thread, OSId) || !TAKE_OFFSET(Thread, GCHandle) ||
         !TAKE_OFFSET(String, m_StringLength) || !TAKE_OFFSET(String, m_FirstChar) ||
@@ -146,24 +173,6 @@ static int apply_contract(struct elf_file *file, struct coreclr_layout *layout,
     return 0;
 }
 
-/* A single-file host has one mark for each library that is linked into it. */
-static unsigned read_version(struct elf_file *file, struct reason *version)
-{
-    AUTO_VECTOR address_list places = {};
-    unsigned major = 0, minor;
-    char text[32];
-
-    stripped_find_bytes(file, VERSION_MARK, strlen(VERSION_MARK), &places);
-    VECTOR_FOREACH (place, &places) {
-        if (elf_file_read_string(file, *place + strlen(VERSION_MARK), text, sizeof(text)) == 0 &&
-            sscanf(text, "%u.%u.", &major, &minor) == 2) {
-            reason_set(version, "%.*s", (int)strspn(text, "0123456789."), text);
-            return major;
-        }
-    }
-    return 0;
-}
-
 int coreclr_read_layout(struct elf_file *file, struct build *build)
 {
     struct coreclr_layout *layout = (void *)build->layout;
@@ -173,9 +182,19 @@ int coreclr_read_layout(struct elf_file *file, struct build *build)
         return -ENOENT;
     coreclr_builtin_layout(read_version(file, &build->version), layout);
     layout->g_dacTable = table.address;
-    if (layout->version < 8 || layout->version > 10)
+    /*
+     * The contract of .NET 11 is not enough. It lacks PrepareCodeConfig, which has the tier, and
+     * the formats of the debug information and of a first version's tier are not those of .NET 10.
+     */
+    if (layout->version > 10)
         return refuse(&build->refusal, -ENOTSUP,
-                      "CoreCLR %s is not supported; supported: .NET 8, 9 and 10",
+                      "CoreCLR %s is not supported; " SUPPORTED
+                      ". Names need offsets that .NET does "
+                      "not publish: update jitsymd, or use plain perf with DOTNET_PerfMapEnabled=1 "
+                      "and DOTNET_EnableWriteXorExecute=0",
+                      build->version.text);
+    if (layout->version < 8)
+        return refuse(&build->refusal, -ENOTSUP, "CoreCLR %s is not supported; " SUPPORTED,
                       layout->version ? build->version.text : "without a version");
     return apply_contract(file, layout, &build->refusal);
 }

@@ -18,7 +18,7 @@ static const struct coreclr_layout version_8 = {
     .InstantiatedMethodDesc = {.size = 32},
     .MethodDescChunk = {.MethodTable = 0, .FlagsAndTokenRange = 18, .size = 24},
     .StoredSigMethodDesc = {.Sig = 8, .cSig = 16},
-    .DynamicMethodDesc = {.MethodName = 24},
+    .DynamicMethodDesc = {.MethodName = 24, .size = 40},
     .MethodTable = {.MTFlags = 0,
                     .BaseSize = 4,
                     .MTFlags2 = 8,
@@ -35,7 +35,12 @@ static const struct coreclr_layout version_8 = {
                .Flags = 280,
                .ReadyToRunInfo = 1152},
     .LoaderAllocator = {.m_nLoaderAllocator = 2136, .m_callCountingManager = 2344},
-    .PEAssembly = {.PEImage = 8},
+    .PEAssembly = {.PEImage = 8, .m_pMDImport = 24},
+    .MDInternalRW = {.m_pStgdb = 16},
+    .CMiniMdRW = {.m_TableDefs = 224, .m_Tables = 1376, .m_StringHeap = 5336, .m_BlobHeap = 5464},
+    .CMiniTableDef = {.m_cbRec = 10, .size = 16},
+    .RecordPool = {.size = 80},
+    .StgPoolSeg = {.m_pSegData = 0, .m_pNextSeg = 8, .m_cbSegNext = 20},
     .PEImage = {.m_path = 16, .LoadedImageLayout = 120},
     .PEImageLayout = {.Base = 8, .Size = 16, .Flags = 20},
     .PrepareCodeConfig = {.m_nativeCodeVersion = 16,
@@ -53,6 +58,15 @@ static const struct coreclr_layout version_8 = {
     .CodeHeapListNode = {.EndAddress = 24, .MapBase = 32, .HeaderMap = 40},
     .ReadyToRunInfo = {.CompositeInfo = 40, .EntryPointToMethodDescMap = 432},
     .HashMap = {.Buckets = 16},
+    .ExecutableAllocator = {.m_pFirstBlockRX = 0},
+    .BlockRX = {.next = 0, .baseRX = 8, .size = 16},
+};
+
+const struct coreclr_thread_layout coreclr_thread_layout_8 = {
+    .dac_entry = 16 * sizeof(uint64_t),
+    .ThreadStore = {.FirstThreadLink = 160},
+    .Thread = {.LinkNext = 232, .OSId = 424, .GCHandle = 432},
+    .String = {.m_StringLength = 8, .m_FirstChar = 12},
 };
 
 #define SET(layout, type, ...) ((layout)->type = (typeof((layout)->type)){__VA_ARGS__})
@@ -66,7 +80,7 @@ void coreclr_builtin_layout(unsigned version, struct coreclr_layout *layout)
         layout->MethodDesc.size = 16;
         SET(layout, InstantiatedMethodDesc, .size = 40);
         SET(layout, StoredSigMethodDesc, .Sig = 16, .cSig = 24);
-        SET(layout, DynamicMethodDesc, .MethodName = 32);
+        SET(layout, DynamicMethodDesc, .MethodName = 32, .size = 48);
         SET(layout, Module, .LoaderAllocator = 248, .m_pSimpleName = 264, .PEAssembly = 280,
             .Flags = 296, .ReadyToRunInfo = 984);
         SET(layout, LoaderAllocator, .m_nLoaderAllocator = 2456, .m_callCountingManager = 2664);
