@@ -9,7 +9,7 @@ services:
     network_mode: none
     read_only: true
     cap_drop: [ALL]
-    # Before Linux 6.10, add SYS_ADMIN.
+    # Debian, Ubuntu and Linux before 6.10 also need sys-admin.yaml.
     cap_add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, CHOWN, FOWNER, DAC_OVERRIDE, LEASE]
     security_opt: [no-new-privileges, apparmor=unconfined]
     mem_limit: 512m

@@ -65,12 +65,26 @@ def test_a_real_api_server_accepts_the_manifests(scratch):
         assert {"livenessProbe", "readinessProbe"} <= container.keys()
         assert container["resources"]["limits"]["memory"]
         run(JITSYMD, *container["args"], "--version")
+    for overlay in (DEPLOY / "kubernetes/overlays").iterdir():
+        run(*kubectl, "apply", "--validate=strict", "-k", overlay)
+        kind = "daemonsets" if overlay.name.startswith("daemonset") else "deployments"
+        (item,) = json.loads(run(*kubectl, "get", kind, "-A", "-o", "json").stdout)["items"]
+        pod = item["spec"]["template"]["spec"]
+        context = pod.get("initContainers", pod["containers"])[0]["securityContext"]
+        assert (
+            "SYS_ADMIN" in context["capabilities"]["add"],
+            context.get("seLinuxOptions") == {"type": "spc_t"},
+        ) == (overlay.name.endswith("sys-admin"), overlay.name.endswith("selinux"))
 
 
 def test_compose_accepts_the_example():
     compose = next(conda.environment("docker-compose", "docker-compose").rglob("docker-compose"))
-    shown = run(compose, "-f", DEPLOY / "compose/compose.yaml", "config", "--format", "json").stdout
-    assert json.loads(shown)["services"]["jitsymd"]["pid"] == "service:application"
+    files = (f"--file={DEPLOY}/compose/{name}.yaml" for name in ("compose", "sys-admin", "selinux"))
+    shown = run(compose, *files, "config", "--format", "json").stdout
+    service = json.loads(shown)["services"]["jitsymd"]
+    assert service["pid"] == "service:application"
+    assert {"BPF", "SYS_ADMIN"} <= set(service["cap_add"])
+    assert {"no-new-privileges", "label=type:spc_t"} <= set(service["security_opt"])
 
 
 def test_promtool_accepts_the_metrics_and_they_count():

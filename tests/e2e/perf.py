@@ -94,7 +94,7 @@ def lines_of_images():
     tool = PRIVATE / "lines-of-images/addr2line"
     tool.parent.mkdir()
     tool.write_text(
-        '#!/bin/sh\ncase "$2" in *.images/*) ;; *) set -- -e /bin/true -i -f ;; esac\n'
+        '#!/bin/sh\nreadelf -S "$2" 2>&1 | grep -q " .jitsym " || set -- -e /bin/true -i -f\n'
         f'exec {shutil.which("addr2line")} "$@"\n'
     )
     tool.chmod(0o755)

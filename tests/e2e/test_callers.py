@@ -32,6 +32,12 @@ NO_SAFEPOINTS = (
     "-XX:-MethodFlushing",
 )
 
+
+def stub(pattern):
+    """JDK 26 and 27 each add words of their own."""
+    return rf"(Stub Generator )?{pattern}(_stub( \(stub gen\))?)?"
+
+
 # Who may call whom, as patterns of names. Whatever is not named here has no callee that is.
 JAVA_CALLS = {
     "main": "run",
@@ -41,10 +47,10 @@ JAVA_CALLS = {
     "b": "c",
     "c": "",
     "interpreted": "c",
-    "wave": "(libm|d)([Ss]in|[Cc]os)",
+    "wave": stub("(libm|d|SharedRuntime::d)([Ss]in|[Cc]os)"),
     "measure": "area",
     "area": "",
-    "copy": "jbyte_(disjoint_)?arraycopy(_avx3)?",
+    "copy": stub("jbyte_(disjoint_)?arraycopy(_avx3)?"),
 }
 DOTNET_CALLS = {
     "Main": "Calls|Hot",

@@ -35,6 +35,7 @@ class Jdk:
         self.symbols = Path(shutil.copy(kept / "libjvm.debug", scratch))
 
     def link(self):
+        run("objcopy", "-R.gnu_debuglink", self.library)  # the vendor's
         run("objcopy", f"--add-gnu-debuglink={self.symbols}", self.library)
 
     def start(self, *prefix):
@@ -51,12 +52,11 @@ def jdk(scratch):
 
 
 def assert_has_its_own_names(jvm, daemon, scratch):
-    with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, "-p", jvm.pid):
+    with perf.recording(scratch / "out", jvm.pid):
         jvm.ask(600)
-    # A recording has the routines within a blob of stubs, which the JVM's own map lacks.
     judge = test_hotspot.own_judge(17, jvm.pid)
-    methods = perf.rightly_named_share(scratch / "out", judge, lambda leaf: "(" in str(judge(leaf)))
-    assert methods >= 0.95
+    test_hotspot.our_map(daemon, jvm.pid)
+    assert perf.rightly_named_share(scratch / "out", judge) >= 0.99
     return daemon.runtime_of(jvm.pid)
 
 
@@ -98,6 +98,8 @@ def test_a_jvm_whose_symbols_are_elsewhere_gets_probes(provide, jdk, daemon, scr
     assert assert_has_its_own_names(jvm, daemon, scratch)["polled"] is None
     assert breakpoints(jvm.pid, jdk.library)
     assert "polled" not in jitsym("doctor", jvm.pid).stdout
+    with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, "-p", jvm.pid):
+        jvm.ask(400)
     assert any("JavaCalls::call_helper" in stack for stack in perf.folded(scratch / "out"))
 
 
@@ -150,7 +152,7 @@ def assert_node_has_its_own_names(child, daemon):
     logged = {(line.split()[0].removeprefix("0x"), line.split(" ", 2)[2]) for line in theirs}
     functions = {entry for entry in ours if entry[1].startswith("JS:")}
     assert functions <= logged
-    assert any(name.startswith("JS:*heavy") for _, name in functions)
+    assert any(re.match(r"JS:\*'?heavy ", name) for _, name in functions)
 
 
 def test_a_node_that_exports_too_little_is_polled(daemon, scratch):

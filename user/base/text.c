@@ -89,15 +89,17 @@ size_t text_clean(char *out, size_t size, const char *text, size_t length)
     return used;
 }
 
-char *text_trimmed(const char *text)
+char *text_trim(char *text)
 {
-    const char *end = text + strlen(text);
+    const char *start = text, *end = text + strlen(text);
 
-    while (isspace((uint8_t)*text))
-        text++;
-    while (end > text && isspace((uint8_t)end[-1]))
+    while (isspace((uint8_t)*start))
+        start++;
+    while (end > start && isspace((uint8_t)end[-1]))
         end--;
-    return must_have(strndup(text, end - text));
+    memmove(text, start, end - start);
+    text[end - start] = '\0';
+    return text;
 }
 
 bool text_list_has(const char *list, const char *word)

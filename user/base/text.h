@@ -25,8 +25,8 @@ static inline const char *text_after(const char *text, const char *prefix)
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
-/* A copy without the white space around it. */
-char *text_trimmed(const char *text);
+/* Removes the white space around it, in place. Returns `text`. */
+char *text_trim(char *text);
 /* Whether the word, in any case, is among those that spaces separate. `list` may be NULL. */
 bool text_list_has(const char *list, const char *word);
 

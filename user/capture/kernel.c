@@ -12,6 +12,7 @@
 
 #include "base/fd_store.h"
 #include "base/io.h"
+#include "capture/bpf_features.h"
 #include "capture/uprobe.h"
 
 #include "process.skel.h"
@@ -71,14 +72,17 @@ static int configure(struct kernel *kernel, const struct kernel_options *options
 
 static int open_objects(struct kernel *kernel, const struct kernel_options *options)
 {
-    kernel->skeleton = process_bpf__open();
+    struct bpf_object_open_opts open_options = bpf_features_open_options();
+
+    kernel->skeleton = process_bpf__open_opts(&open_options);
     if (!kernel->skeleton)
         return last_error();
     bpf_map__set_max_entries(kernel->skeleton->maps.ring, options->ring_size);
     bpf_map__set_max_entries(kernel->skeleton->maps.scratch,
                              2 * get_nprocs_conf() + SPARE_SCRATCH_SLOTS);
     VECTOR_FOREACH (runtime, &options->runtimes) {
-        LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = (*runtime)->name);
+        open_options.object_name = (*runtime)->name;
+
         size_t size;
         const void *bytes = (*runtime)->bpf_object(&size);
         struct bpf_object *object = bpf_object__open_mem(bytes, size, &open_options);

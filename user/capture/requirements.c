@@ -11,7 +11,6 @@
 #include "capture/bpf_features.h"
 #include "capture/uprobe.h"
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
 
 bool requirements_has_capability(int number)

@@ -94,7 +94,7 @@ static int parse_ago(const char *text, uint64_t now, uint64_t *ret, struct reaso
 
 int moment_parse(const char *typed, uint64_t today, struct moment *ret, struct reason *expected)
 {
-    AUTO_FREE char *text = text_trimmed(typed);
+    AUTO_FREE char *text = text_trim(xstrdup(typed));
     char *ago = strcasestr(text, " ago");
     uint64_t now = clock_read(CLOCK_REALTIME);
 

@@ -9,7 +9,7 @@
 
 static int parse_bound(const char *typed, struct time_bound *ret, struct reason *expected)
 {
-    AUTO_FREE char *text = text_trimmed(typed);
+    AUTO_FREE char *text = text_trim(xstrdup(typed));
     size_t length = strlen(text), digits = strspn(text, "0123456789.");
     struct moment moment;
 

@@ -10,6 +10,7 @@
 
 #include "arch/arch.h"
 #include "base/clock.h"
+#include "capture/bpf_features.h"
 
 #include "sampler.skel.h"
 
@@ -27,11 +28,12 @@ static int open_event(const struct perf_event_attr *attr, int whom, int cpu, uns
 
 static int load_program(struct sampling_events *events, struct reason *reason)
 {
+    struct bpf_object_open_opts options = bpf_features_open_options();
     LIBBPF_OPTS(bpf_test_run_opts, run);
 
     libbpf_set_print(NULL);
-    events->program = sampler_bpf__open_and_load();
-    if (!events->program ||
+    events->program = sampler_bpf__open_opts(&options);
+    if (!events->program || sampler_bpf__load(events->program) < 0 ||
         bpf_prog_test_run_opts(bpf_program__fd(events->program->progs.learn_namespace), &run) < 0)
         return refuse(reason, last_error(), "cannot load the sampler: %m; %s",
                       errno == EPERM ? "run this with sudo" : "see jitsym doctor");
@@ -48,8 +50,13 @@ static int open_channel(struct sampling_events *events, int cpu, struct reason *
 {
     AUTO_CLOSE int fd = open_event(&events->channel_attr, -1, cpu, 0);
 
-    if (fd < 0) /* With ENODEV the CPU is offline. */
-        return fd == -ENODEV ? 0 : refuse(reason, fd, "cannot open a perf event: %m");
+    if (fd == -ENODEV) /* the CPU is offline */
+        return 0;
+    if (fd < 0)
+        return refuse(reason, fd, "cannot open a perf event: %m%s",
+                      fd == -EACCES
+                          ? "; if kernel.perf_event_paranoid is above 2, that takes CAP_SYS_ADMIN"
+                          : "");
 
     void *ring = mmap(NULL, mapping_size(events), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 

@@ -32,7 +32,7 @@ spec:
             appArmorProfile: {type: Unconfined}
             capabilities:
               drop: [ALL]
-              # Before Linux 6.10, add SYS_ADMIN and remove allowPrivilegeEscalation.
+              # Debian, Ubuntu and Linux before 6.10 also need the sys-admin overlay.
               add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, CHOWN, FOWNER, DAC_OVERRIDE, LEASE]
           startupProbe:
             exec: {command: [jitsym, status]}

@@ -2,6 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: application
+  labels: {jitsym/sidecar: "true"} # by which the overlays find it
 spec:
   template:
     spec:
@@ -23,7 +24,7 @@ spec:
             appArmorProfile: {type: Unconfined}
             capabilities:
               drop: [ALL]
-              # Before Linux 6.10, add SYS_ADMIN and remove allowPrivilegeEscalation.
+              # Debian, Ubuntu and Linux before 6.10 also need the sys-admin overlay.
               add: [BPF, PERFMON, SYS_PTRACE, CHECKPOINT_RESTORE, CHOWN, FOWNER, DAC_OVERRIDE, LEASE]
           startupProbe:
             exec: {command: [jitsym, status]}

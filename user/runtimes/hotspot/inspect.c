@@ -5,7 +5,7 @@
 #include "binary/stripped.h"
 #include "runtimes/hotspot/hotspot.h"
 
-#define VERSION_SIZE 32
+#define VERSION_SIZE 512
 
 /* Compiled methods pass through commit(). Most stubs do not, and are caught where they are made. */
 static const struct hook {
@@ -46,7 +46,7 @@ static int probe(struct build *build, struct elf_file *file, const struct elf_sy
     return build_probe_entry(build, file, function, site);
 }
 
-/* From a text such as "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE (1.8.0_472)". */
+/* From a text such as "... JRE (1.8.0_472)", or "... JRE (Zulu 8.90) (1.8.0_472)". */
 static unsigned long read_version(struct elf_file *file, struct reason *version)
 {
     static const char mark[] = " JRE (";
@@ -55,10 +55,13 @@ static unsigned long read_version(struct elf_file *file, struct reason *version)
 
     stripped_find_bytes(file, mark, strlen(mark), &places);
     VECTOR_FOREACH (place, &places) {
-        if (elf_file_read_string(file, *place + strlen(mark), text, sizeof(text)) == 0 &&
-            isdigit((uint8_t)text[0])) {
-            reason_set(version, "%.*s", (int)strspn(text, "0123456789._"), text);
-            return strtoul(text_after(text, "1.") ?: text, NULL, 10);
+        if (elf_file_read_string(file, *place, text, sizeof(text)) < 0)
+            continue;
+        for (const char *at = text; (at = strchr(at, '('));) {
+            if (isdigit((uint8_t)at++[1])) {
+                reason_set(version, "%.*s", (int)strspn(at, "0123456789._"), at);
+                return strtoul(text_after(at, "1.") ?: at, NULL, 10);
+            }
         }
     }
     return 0;

@@ -4,9 +4,9 @@
 
 #define STUBS_MAX 4096
 
-/* VMStructs does not describe it, and it begins so in all releases. */
+/* VMStructs does not describe it. In JDK 8 an index comes ahead of `_begin` and `_end`. */
 struct StubCodeDesc {
-    uint64_t _next, _group, _name, _begin, _end;
+    uint64_t _next, _group, _name, rest[3];
 };
 
 static int compare_stubs(const void *a, const void *b)
@@ -25,7 +25,8 @@ void hotspot_read_stubs(struct instance *instance, struct hotspot_stubs *stubs)
         PEEK(target, instance->bias + layout->StubCodeDesc_list, node._next))
         return;
     for (int i = 0; i < STUBS_MAX && node._next && PEEK(target, node._next, node) == 0; i++) {
-        struct hotspot_stub stub = {node._begin, node._end};
+        const uint64_t *bounds = node.rest + layout->has_one_heap;
+        struct hotspot_stub stub = {bounds[0], bounds[1]};
 
         /* One that is being generated has no end yet. */
         if (stub.begin < stub.end &&
