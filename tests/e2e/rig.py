@@ -71,6 +71,12 @@ def python_package(requirement):
     return cached(requirement.replace("==", "-"), install)
 
 
+def over_usr_lib(directory):
+    """The start of a command for which /usr/lib also has that directory's files."""
+    mount = f'mount -t overlay -o lowerdir={directory}:/usr/lib none /usr/lib && exec "$@"'
+    return ("unshare", "--mount", "sh", "-c", mount, "sh")
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -12,7 +12,7 @@ import debian
 import perf
 import pytest
 import test_v8_lines
-from rig import PRIVATE, ROOT, jitsym, one_line, run
+from rig import PRIVATE, ROOT, jitsym, one_line, over_usr_lib, run
 
 SERVED = "itt,v8"
 SAMPLE, UNDATED = 9, 0xFFFFFFFF << 32
@@ -176,8 +176,7 @@ def test_ubuntus_wrapper_is_seen_through(scratch):
     wrapper.write_text("#!/bin/sh\necho 'WARNING: perf not found for kernel' >&2; exit 2\n")
     wrapper.chmod(0o755)
     real.symlink_to(perf.PERF)
-    mount = f'mount -t overlay -o lowerdir={scratch}/upper:/usr/lib none /usr/lib && exec "$@"'
-    ubuntu = ("unshare", "--mount", "sh", "-c", mount, "sh", "env", "-u", "PERF")
+    ubuntu = (*over_usr_lib(scratch / "upper"), "env", "-u", "PERF")
     ubuntu += (f"PATH={wrapper.parent}:{os.environ['PATH']}",)
     command = ("-g", "--", PRIVATE / "minijit", "churn 1 50000 1 0", "exit")
     run(*ubuntu, *perf.record_command(scratch / "out", *command))

@@ -7,6 +7,7 @@
 #include "capture/requirements.h"
 #include "cli/client.h"
 #include "cli/status.h"
+#include "cli/unserved_jits.h"
 #include "cli/verb.h"
 #include "runtimes/runtime.h"
 
@@ -114,6 +115,15 @@ static int open_mapping(struct target *target, const struct mapping *mapping)
     return fd == -EPERM ? open(mapping->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : fd;
 }
 
+static bool has_made_code(const mapping_list *mappings)
+{
+    VECTOR_FOREACH (mapping, mappings)
+        if (mapping->executable && (!mapping->path[0] || text_after(mapping->path, "[anon") ||
+                                    text_after(mapping->path, "/dev/zero")))
+            return true;
+    return false;
+}
+
 static int check_mappings(pid_t pid)
 {
     CLEANUP(target_close)
@@ -123,6 +133,7 @@ static int check_mappings(pid_t pid)
     struct reason reason;
     int found = target_mappings(&target, &mappings);
     AUTO_CLOSE int root = target_open_path(&target, "/", O_PATH);
+    bool has_code = has_made_code(&mappings);
 
     VECTOR_FOREACH (mapping, &mappings) {
         if (!mapping->executable || mapping->path[0] != '/' || text_equal(mapping->path, previous))
@@ -131,6 +142,8 @@ static int check_mappings(pid_t pid)
         AUTO_CLOSE int fd = open_mapping(&target, mapping);
         int r = fd < 0 ? 0 : check_file(fd, root, mapping->path, &reason);
 
+        if (has_code && unserved_jit_advice(mapping->path))
+            say(NOTE, "%s: %s", mapping->path, unserved_jit_advice(mapping->path));
         found += MAX(r, 0);
         previous = mapping->path;
     }
@@ -150,10 +163,12 @@ static void check_service(pid_t pid)
             continue;
 
         bool unwritten = text_of(json_object_get(process, "map"), "error")[0];
+        bool is_named =
+            json_is_true(json_object_get(process, "complete")) && number_of(process, "symbols");
 
-        say(unwritten                                            ? BAD
-            : json_is_true(json_object_get(process, "complete")) ? GOOD
-                                                                 : NOTE,
+        say(unwritten  ? BAD
+            : is_named ? GOOD
+                       : NOTE,
             "jitsymd has %lld symbols of pid %d", number_of(process, "symbols"), pid);
         status_print_remarks(process, INDENT);
         return;
