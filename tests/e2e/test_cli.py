@@ -102,7 +102,7 @@ def test_a_kernel_is_not_judged_by_its_version():
     assert "ok    BPF features" in run(*old, JITSYM, "doctor").stdout
     daemon = Daemon(prefix=old)
     jit = daemon.minijit()
-    assert [jit.load(0, 16, "f")] == daemon.map_of(jit.pid)
+    assert [jit.load(0, 16, "named")] == daemon.map_of(jit.pid)
 
 
 def test_no_btf():

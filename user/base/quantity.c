@@ -26,7 +26,7 @@ static const struct unit durations[] = {
     {"m min mins minute minutes", MINUTE},
     {"h hr hrs hour hours", HOUR},
     {"d day days", 24 * HOUR},
-    {"w week weeks", 7 * 24 * HOUR},
+    {"w week weeks", 24 * HOUR * 7},
     {},
 };
 

@@ -114,7 +114,7 @@ int elf_file_open(int fd, struct elf_file **ret, struct reason *reason)
     const Elf64_Phdr *segments = elf64_getphdr(file->elf);
 
     note_errno(file);
-    if (file->error)
+    if (file->error < 0)
         return refuse(reason, file->error, "cannot read the file: %m");
     if (!segments || elf_getphdrnum(file->elf, &count) < 0)
         return refuse(reason, -ENOEXEC, "the ELF file is damaged: %s", elf_errmsg(-1));

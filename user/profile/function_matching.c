@@ -185,13 +185,15 @@ static void doubt_equal_names(const candidate_list sides[SIDES])
     bool has_shifted = false;
 
     for (enum side side = 0; side < SIDES; side++) {
-        const struct match_candidate *busiest = NULL;
+        if (!sides[side].count)
+            return;
+
+        const struct match_candidate *busiest = sides[side].items[0];
 
         VECTOR_FOREACH (candidate, &sides[side])
-            if (!busiest ||
-                weight_of((*candidate)->function, side) > weight_of(busiest->function, side))
+            if (weight_of((*candidate)->function, side) > weight_of(busiest->function, side))
                 busiest = *candidate;
-        has_shifted |= busiest && !busiest->partner;
+        has_shifted |= !busiest->partner;
     }
     VECTOR_FOREACH (candidate, &sides[SIDE_NOW])
         if (has_shifted && !(*candidate)->is_pinned)
