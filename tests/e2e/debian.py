@@ -68,6 +68,9 @@ def system(name, suite, *packages):
     def make(tree):
         unpack(tree, suite, needed_by(suite, *packages))
         for folder in ("lib", "lib64"):
+            if (tree / folder).exists():  # before Debian 13
+                run("cp", "-a", tree / folder, tree / "usr")
+                shutil.rmtree(tree / folder)
             (tree / folder).symlink_to(f"usr/{folder}")
         for folder in ("dev", "proc", "tmp"):
             (tree / folder).mkdir(exist_ok=True)

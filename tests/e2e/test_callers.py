@@ -270,7 +270,8 @@ def test_a_file_that_goes_during_a_recording_keeps_its_names_and_callers(fate, s
     child.read()
     Daemon("--runtime=itt")
     pids = f"{child.pid},{Child('cat').pid}"  # so that the recording outlasts it
-    with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, "-p", pids):
+    status = int(fate != "upgraded")  # --probe-under leaves its copy out, so no JIT code is named
+    with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, "-p", pids, status=status):
         child.ask("churn 30 20000 1 0")
         if fate == "upgraded":
             os.rename(shutil.copy(sys.executable, scratch / "new"), program)
@@ -289,7 +290,7 @@ def test_annotate_shows_a_calls_true_target_or_none(daemon, scratch):
     sample(jvm, "calls 700", scratch)
 
     def targets(name):
-        listing = run(perf.PERF, "annotate", "-i", scratch / "out", "--stdio", name).stdout
+        listing = run(perf.annotator(), "annotate", "-i", scratch / "out", "--stdio", name).stdout
         return [short(target) for target in re.findall(r"call\w* +[0-9a-f]+ <(.*)>", listing)]
 
     found = targets("void Callers.calls(int)")

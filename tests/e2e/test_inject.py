@@ -152,7 +152,7 @@ def test_annotate_shows_the_instructions(daemon, scratch):
         jit.do("spin", 0, 64, 200000)
     jit.finish()
     inject(scratch)
-    listing = run(perf.PERF, "annotate", "-i", scratch / "out", "--stdio", "loop").stdout
+    listing = run(perf.annotator(), "annotate", "-i", scratch / "out", "--stdio", "loop").stdout
     rows = re.findall(r"^\s+([\d.]+) :\s+[0-9a-f]+:\s+(\w+)", listing, re.MULTILINE)
     assert [name for _, name in rows] == ["push", "mov", "dec", "jne", "pop", "ret"]
     assert float(rows[2][0]) + float(rows[3][0]) > 95
