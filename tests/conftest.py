@@ -9,6 +9,8 @@ import pytest
 
 pytest.register_assert_rewrite("rig", "perf", "churn", "cpython", "csharp_lines", "dotnet", "mono")
 
+import debian  # noqa: E402
+import perf  # noqa: E402
 from manager import Manager  # noqa: E402
 from rig import CACHE, PRIVATE, STATE, WORKLOADS, Child, Daemon, run  # noqa: E402
 
@@ -124,3 +126,12 @@ def fill():
             filler.unlink()
 
     return filled
+
+
+@pytest.fixture
+def annotating_perf(monkeypatch):
+    """Debian 13's perf crashes when it annotates any program, so there Debian 12's is used."""
+    if "version 6.12." in run(perf.PERF, "--version").stdout:
+        root = debian.system("debian-12-perf", debian.STABLE, "linux-perf")
+        monkeypatch.setattr(perf, "PERF", str(debian.wrapped(root, "/usr/bin/perf")))
+        monkeypatch.setenv("PERF", perf.PERF)

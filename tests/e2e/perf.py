@@ -10,7 +10,6 @@ from collections import Counter, namedtuple
 from contextlib import contextmanager
 from pathlib import Path
 
-import debian
 from rig import CACHE, JITSYM, PATIENCE, PRIVATE, ROOT, Child, run
 
 PERF = run(ROOT / "scripts/find-tool", "perf").stdout.strip()
@@ -87,15 +86,6 @@ def stacks(path, *options, kernel=False, **run_options):
         for frames in samples
         if frames
     ]
-
-
-@functools.cache
-def annotator():
-    """Debian 13's perf crashes when it annotates any program, so there Debian 12's does that."""
-    if "version 6.12." not in run(PERF, "--version").stdout:
-        return PERF
-    root = debian.system("debian-12-perf", debian.STABLE, "linux-perf")
-    return debian.wrapped(root, "/usr/bin/perf")
 
 
 @functools.cache

@@ -284,13 +284,14 @@ def test_a_file_that_goes_during_a_recording_keeps_its_names_and_callers(fate, s
         assert sum({"_start", "main"} <= set(stack) for stack in stacks) > 0.9 * len(stacks) > 100
 
 
+@pytest.mark.usefixtures("annotating_perf")
 def test_annotate_shows_a_calls_true_target_or_none(daemon, scratch):
     jvm = java.start(21, *NOT_INLINED, "Callers")
     jvm.ask("calls 700")
     sample(jvm, "calls 700", scratch)
 
     def targets(name):
-        listing = run(perf.annotator(), "annotate", "-i", scratch / "out", "--stdio", name).stdout
+        listing = run(perf.PERF, "annotate", "-i", scratch / "out", "--stdio", name).stdout
         return [short(target) for target in re.findall(r"call\w* +[0-9a-f]+ <(.*)>", listing)]
 
     found = targets("void Callers.calls(int)")

@@ -143,6 +143,7 @@ def test_a_copy_reads_elsewhere_without_the_journal(daemon, scratch):
     assert "via_heavy_7" in run(*command, there / "out").stdout
 
 
+@pytest.mark.usefixtures("annotating_perf")
 def test_annotate_shows_the_instructions(daemon, scratch):
     jit = daemon.minijit()
     jit.do("spin", 0, 64, 1)
@@ -152,7 +153,7 @@ def test_annotate_shows_the_instructions(daemon, scratch):
         jit.do("spin", 0, 64, 200000)
     jit.finish()
     inject(scratch)
-    listing = run(perf.annotator(), "annotate", "-i", scratch / "out", "--stdio", "loop").stdout
+    listing = run(perf.PERF, "annotate", "-i", scratch / "out", "--stdio", "loop").stdout
     rows = re.findall(r"^\s+([\d.]+) :\s+[0-9a-f]+:\s+(\w+)", listing, re.MULTILINE)
     assert [name for _, name in rows] == ["push", "mov", "dec", "jne", "pop", "ret"]
     assert float(rows[2][0]) + float(rows[3][0]) > 95
