@@ -15,7 +15,7 @@ int perf_writer_begin(struct perf_writer *writer, int fd, const struct perf_even
                       const char *event_name)
 {
     const struct perf_section no_ids = {};
-    size_t attr_size = sizeof(*attr) + sizeof(no_ids), start = sizeof(writer->header);
+    size_t attr_size = attr->size + sizeof(no_ids), start = sizeof(writer->header);
 
     *writer = (struct perf_writer){
         fd,
@@ -26,7 +26,7 @@ int perf_writer_begin(struct perf_writer *writer, int fd, const struct perf_even
         zstream_new(LEVEL, WINDOW_LOG),
     };
     return write_all(fd, &writer->header, start)
-               ?: write_all(fd, attr, sizeof(*attr)) ?: write_all(fd, &no_ids, sizeof(no_ids));
+               ?: write_all(fd, attr, attr->size) ?: write_all(fd, &no_ids, sizeof(no_ids));
 }
 
 int perf_writer_add(struct perf_writer *writer, struct buffer *records)
@@ -81,8 +81,8 @@ static void add_feature(const struct perf_writer *writer, const struct utsname *
         break;
     case PERF_FEATURE_EVENT_DESC:
         add_number(out, 1);
-        add_number(out, sizeof(*writer->attr));
-        BUFFER_ADD(out, *writer->attr);
+        add_number(out, writer->attr->size);
+        buffer_add(out, writer->attr, writer->attr->size);
         add_number(out, 0); /* of its ids */
         add_text(out, writer->event_name);
         break;

@@ -77,7 +77,7 @@ static void choose_event(struct sampling_events *events, const struct sampler_op
     struct perf_event_attr *attr = &events->attr;
 
     *attr = (struct perf_event_attr){
-        .size = sizeof(*attr),
+        .size = PERF_ATTR_SIZE_VER7, /* it goes into the file, and perf 6.1 refuses a larger one */
         .sample_type = SAMPLED | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER,
         .sample_regs_user = ARCH_SAMPLED_REGISTERS,
         .read_format = PERF_FORMAT_OF_LOST,
