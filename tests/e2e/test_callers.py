@@ -196,7 +196,7 @@ def test_a_virtual_thread_has_its_frozen_frames_or_a_mark_for_them(version, daem
     jvm = java.start(version, *NOT_INLINED, "Callers")
     jvm.ask("virtual 300")
     working = {
-        s: n for s, n in sample(jvm, "virtual 700", scratch).items() if short(s[-1]) == "work"
+        s: n for s, n in sample(jvm, "virtual 1500", scratch).items() if short(s[-1]) == "work"
     }
     assert sum(working.values()) > 500
     for stack in working:

@@ -1,6 +1,7 @@
 """Recordings that are kept: pruning their images, and telling those from elsewhere."""
 
 import os
+import re
 import shutil
 import struct
 
@@ -114,6 +115,11 @@ def test_another_machines_recording_gets_no_name_of_a_file_or_of_the_kernel(raw,
         path.write_bytes(path.read_bytes().replace(ours, theirs))
     assert "another machine (web-7)" in refusal(raw)
     assert "another machine (web-7)" in jitsym("report", named).stderr
+    same_builds = described(named)["functions"]
+    for line in run(perf.PERF, "buildid-list", "-i", named).stdout.splitlines():
+        if (found := re.match(r"(\w{40}) /", line)) and ".images/" not in line:
+            ours = bytes.fromhex(found[1])
+            named.write_bytes(named.read_bytes().replace(ours, ours[::-1]))
     there = described(named)["functions"]
 
     def names(rows, *runtimes):
@@ -121,4 +127,5 @@ def test_another_machines_recording_gets_no_name_of_a_file_or_of_the_kernel(raw,
 
     assert names(here, "itt") == names(there, "itt") >= {"hot"}
     assert any(not name.startswith("[") for name in names(here, "native"))
+    assert any(not name.startswith("[") for name in names(same_builds, "native"))
     assert all(name.startswith("[") for name in names(there, "native", "kernel"))

@@ -14,7 +14,7 @@ import churn
 import java
 import perf
 import pytest
-from rig import JITSYM, PATIENCE, PRIVATE, Child, Daemon, Minijit, jitsym, new_cgroup, run
+from rig import JITSYM, PATIENCE, PRIVATE, Child, Daemon, Minijit, jitsym, new_cgroup, run, wait_for
 
 SERVED = "itt,hotspot"
 MINIJIT = PRIVATE / "minijit"
@@ -126,10 +126,21 @@ def waits_by_method(path):
     return found
 
 
+def await_reading(pid):
+    """A child that has answered may be preempted before it begins to wait for the next line."""
+
+    def is_reading(task):
+        waits = "State:\tS" in (task / "status").read_text()
+        return waits and (task / "syscall").read_text().startswith("0 0x0 ")
+
+    wait_for(lambda: any(map(is_reading, Path(f"/proc/{pid}/task").iterdir())))
+
+
 def test_off_cpu_weighs_each_stack_by_the_time_that_it_waited(daemon, scratch):
     jvm = java.start(21, "Waits")
     with perf.jitsym_recording("-o", scratch / "out", "--off-cpu", "-p", jvm.pid):
         slow, quick = map(int, jvm.ask("10").split())
+        await_reading(jvm.pid)
     ours = waits_by_method(scratch / "out")
     assert ours == pytest.approx({"slow": slow, "quick": quick}, rel=0.05)
     text = jitsym("report", "-i", scratch / "out").stdout
@@ -146,6 +157,7 @@ def test_a_thread_that_is_preempted_does_not_count_as_waiting(daemon, scratch):
     rival.send("spin 0 64 100000000")
     with perf.jitsym_recording("-o", scratch / "out", "--off-cpu", "-p", jit.pid):
         spin(jit, "busy")
+        await_reading(jit.pid)
     status = Path(f"/proc/{jit.pid}/status").read_text()
     assert int(re.search(r"nonvoluntary_ctxt_switches:\s*(\d+)", status)[1]) > 5
     stacks = perf.folded(scratch / "out")
@@ -167,7 +179,7 @@ def test_a_tracepoint_is_recorded_at_each_event_under_its_java_stack(daemon, scr
     assert asleep == {"slow": 10, "quick": 20}
     text = jitsym("report", "-i", scratch / "out").stdout
     assert re.match(r"There were (\d+) events \(\1 samples\)", text)
-    assert "java.lang.Thread.sleep" in text.split("\n\n")[1]
+    assert "java.lang.Thread.sleep" in text.split("Where they come from")[1].split("\n\n")[0]
 
 
 @each_way
@@ -206,13 +218,14 @@ def test_perf_takes_no_names_from_a_file_that_was_rebuilt_afterwards(options, sc
     assert "after" not in perf.report(scratch / "out")
 
 
-def test_a_recording_from_another_machine_gets_no_kernel_names(scratch):
+def test_a_containers_own_host_name_does_not_make_it_another_machine(scratch):
     copy = ("dd", "if=/dev/urandom", "of=/dev/null", "bs=4k", "count=10000")
     perf.jitsym_record(scratch / "out", "--", *copy)
     elsewhere = ("unshare", "--uts", "sh", "-c", 'hostname elsewhere && exec "$@"', "sh")
     text = run(*elsewhere, JITSYM, "report", "-i", scratch / "out", "--json").stdout
     rows = json.loads(text)["functions"]
-    assert [row["name"] for row in rows if row["runtime"] == "kernel"] == ["[kernel]"]
+    names = {row["name"] for row in rows if row["runtime"] == "kernel"}
+    assert len(names & perf.kernel_functions()) > 1
 
 
 def test_a_slip_on_the_command_line_is_named_before_anything_runs(scratch):

@@ -236,9 +236,9 @@ def test_names_go_while_the_daemon_is_away_and_follow_its_next_segment(terminal)
 def test_each_mistake_is_named():
     for arguments, status, cause in [
         (("-p", 4000000), 1, "no such process"),
-        (("-p", "java"), 2, "expected process ids"),
+        (("-p", "java"), 2, "expected a process id"),
         (("--cgroup", "/tmp/absent"), 2, "expected a cgroup v2 directory"),
-        (("-p", 1, "-d", 0), 2, "whole seconds"),
+        (("-p", 1, "-d", 0), 2, "from 0.2 to 60 seconds"),
         (("-p", 1, "-F", "max"), 2, "expected a number"),
     ]:
         assert cause in one_line(jitsym("top", *LIMITS, *arguments, check=False), status)
