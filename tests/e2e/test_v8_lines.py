@@ -132,7 +132,8 @@ def test_the_hottest_line_of_a_loop_is_the_one_that_v8s_profiler_finds(daemon, s
     perf.jitsym_record(scratch / "out", "--", *command, cwd=scratch)
     theirs = Counter()
     for entry in json.loads((scratch / "theirs").read_text())["nodes"]:
-        theirs.update({at["line"]: at["ticks"] for at in entry.get("positionTicks", ())})
+        if entry["callFrame"]["url"].endswith("/loop.js"):  # and not Node's own scripts
+            theirs.update({at["line"]: at["ticks"] for at in entry.get("positionTicks", ())})
     ((number, ticks),) = theirs.most_common(1)
     assert ticks > 0.7 * theirs.total()
     assert hottest(scratch)[1]["name"] == f"{scratch}/loop.js:{number}"
