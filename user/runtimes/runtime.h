@@ -42,13 +42,25 @@ struct build {
     void *data;                               /* one allocation, for what BPF does not need */
 };
 
+/* Memory that several processes map, as /proc/PID/maps shows it. Zero for none. */
+struct shared_mapping {
+    uint64_t start, end, device, inode;
+};
+
+static inline bool shared_mapping_equal(const struct shared_mapping *a,
+                                        const struct shared_mapping *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
 /* One build as loaded in one process. */
 struct instance {
     const struct build *build;
     uint64_t bias; /* run-time less link-time address */
     struct target *target;
-    void *state;        /* the runtime's own; NULL at first, also in a forked child */
-    struct reason note; /* what `status` should say of this process, or "" */
+    void *state;                  /* the runtime's own; NULL at first, also in a forked child */
+    struct reason note;           /* what `status` should say of this process, or "" */
+    struct shared_mapping shared; /* where its code is, if its runtime `shares_code` */
 };
 
 struct runtime_thread {
@@ -134,6 +146,11 @@ struct runtime {
      * to have been there before the probes were.
      */
     bool reuses_addresses;
+    /*
+     * Its code is in memory that forked processes share, and never moves. Its rundown sets
+     * instance->shared, and from then on each one's records count for all.
+     */
+    bool shares_code;
     /*
      * Optional: lists what is captured only while someone profiles, such as interpreted methods.
      */

@@ -42,6 +42,9 @@ static int rundown(struct instance *instance, struct sink *sink)
     TRACE("rundown of %u", instance->target->id.pid);
     if (!process || !process_id_equal(&process->id, &instance->target->id))
         return -ESRCH;
+    if (process->family)
+        instance->shared =
+            (struct shared_mapping){SLOT_START(0), SLOT_START(SLOTS), .inode = process->family};
     for (unsigned slot = 0; slot < SLOTS; slot++)
         if (process->code[slot])
             load(instance, SLOT_START(slot), process->code[slot], sink);
@@ -50,6 +53,8 @@ static int rundown(struct instance *instance, struct sink *sink)
 
 const struct runtime listing_runtime = {"v8", .decode = decode, .rundown = rundown};
 const struct runtime forgetful_runtime = {"itt", .decode = decode};
+const struct runtime sharing_runtime = {"v8", .decode = decode, .rundown = rundown,
+                                        .shares_code = true};
 
 void machine_boot(const struct runtime *runtime, bool has_service_manager)
 {
@@ -108,6 +113,8 @@ void machine_map_runtime(struct fake_process *process)
 {
     TRACE("%u maps the runtime", process->id.pid);
     process->has_runtime = true;
+    if (machine.runtime->shares_code)
+        process->family = machine.processes.count * PIDS + process->id.pid - FIRST_PID;
     process->cpu_time++;
     fake_kernel_on_mapping(process);
 }
@@ -150,6 +157,9 @@ static void hit_probes(struct fake_process *process, struct record change)
     process->cpu_time++;
     TRACE("%u: op %u at %#lx, from %#lx, of f%lu%s", process->id.pid, change.op, change.start,
           change.from, change.time, machine.ring_is_full ? " (the ring is full)" : "");
+    VECTOR_FOREACH (other, &machine.processes)
+        if (process->family && (*other)->family == process->family && !(*other)->ended)
+            memmove((*other)->code, process->code, sizeof(process->code));
     VECTOR_FOREACH (link, &machine.links)
         if (reaches(link, process))
             fake_kernel_on_code(process, link->build_id, link->turn, &change);

@@ -20,6 +20,7 @@ struct fake_process {
     bool forked, has_runtime, profiled;
     bool lost_breakpoints; /* until the next attach */
     uint64_t cpu_time;
+    unsigned family;      /* unless it is 0, processes with the same one share their code */
     unsigned code[SLOTS]; /* the number of the function in each slot, or 0 */
 };
 
@@ -40,8 +41,8 @@ struct machine {
 };
 
 extern struct machine machine;
-/* One has a rundown and the other has none. Function N is named "fN". */
-extern const struct runtime listing_runtime, forgetful_runtime;
+/* One has a rundown, one has none, and one's forks share their code. Function N is named "fN". */
+extern const struct runtime listing_runtime, forgetful_runtime, sharing_runtime;
 
 void machine_boot(const struct runtime *runtime, bool has_service_manager);
 /* NULL if the pid is free. */

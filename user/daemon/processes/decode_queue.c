@@ -200,6 +200,20 @@ static void close_batch(struct decode_queue *queue, struct event_batch *batch)
     free(batch);
 }
 
+/* Before the job's records are applied, which may concern other processes too. */
+static void take_shared_mappings(const struct queue_job *work)
+{
+    VECTOR_FOREACH (item, &work->queue->process->runtimes) {
+        struct loaded_runtime *runtime = *item;
+
+        if (shared_mapping_equal(&runtime->shared, &runtime->instance.shared))
+            continue;
+        runtime->shared = runtime->instance.shared;
+        /* The others' records have passed it by while the job ran. */
+        runtime->unseen_since = MIN(runtime->unseen_since, work->job.started);
+    }
+}
+
 static void end_job(struct queue_job *work)
 {
     struct decode_queue *queue = work->queue;
@@ -267,6 +281,7 @@ static void finish_decode(struct job *job)
     struct queue_job *work = CONTAINER_OF(job, struct queue_job, job);
     struct decode_queue *queue = work->queue;
 
+    take_shared_mappings(work);
     VECTOR_FOREACH (record, &work->sink.records)
         apply(queue, record);
     if (error_is_passing(work->read_error)) {
@@ -295,6 +310,7 @@ static void finish_rundown(struct job *job)
     struct queue_job *work = CONTAINER_OF(job, struct queue_job, job);
     struct decode_queue *queue = work->queue;
 
+    take_shared_mappings(work);
     queue->found = work->sink.records;
     queue->found_since = job->pending.since;
     work->sink.records = (record_list){};
@@ -322,6 +338,7 @@ static void submit(struct decode_queue *queue, struct queue_job plan)
     if (process->detailed && room > process->table.bytes)
         work->sink.debug_bytes_max = (room - process->table.bytes) / 2;
     queue->busy = true;
+    queue->busy_since = work->job.pending.since;
     pool_submit(queue->context->services->pool, &work->job);
 }
 
@@ -401,6 +418,13 @@ void decode_queue_init(struct decode_queue *queue, struct decode_context *contex
 void decode_queue_wake(struct decode_queue *queue)
 {
     timer_at(&queue->timer, 0);
+}
+
+bool decode_queue_is_behind(const struct decode_queue *queue, uint64_t time)
+{
+    const struct event_batch *batch = TAILQ_FIRST(&queue->batches);
+
+    return (queue->busy && queue->busy_since < time) || (batch && batch->since < time);
 }
 
 void decode_queue_find_oldest(const struct decode_queue *queue, struct pending *oldest)

@@ -15,7 +15,7 @@ struct decode_context {
     struct ring_reader *ring;
     /* A job has finished, which may have changed what vouches for the process's names. */
     void (*progressed)(struct decode_queue *queue);
-    /* The queue's process has ended and all its work is done. The callee frees both. */
+    /* The queue's process has ended and all its work is done. The callee may free both. */
     void (*finished)(struct decode_queue *queue);
     size_t queued_bytes;
     uint64_t lost; /* events that were given up */
@@ -26,6 +26,7 @@ struct decode_queue {
     struct process *process;
     struct timer timer;
     bool busy;            /* a job is under way */
+    uint64_t busy_since;  /* when its cause happened */
     bool awaiting_parent; /* the events from before its fork are still being decoded */
 
     TAILQ_HEAD(event_batch_list, event_batch) batches;
@@ -57,4 +58,6 @@ void decode_queue_add_fork(struct decode_queue *parent, struct decode_queue *chi
 
 /* Takes effect from the loop. */
 void decode_queue_wake(struct decode_queue *queue);
+/* Whether what happened before `time` has yet to reach its table. */
+bool decode_queue_is_behind(const struct decode_queue *queue, uint64_t time);
 void decode_queue_find_oldest(const struct decode_queue *queue, struct pending *oldest);

@@ -8,6 +8,7 @@ struct loaded_runtime *loaded_runtime_new(struct probed_build *probed, uint64_t 
     runtime->probed = probed;
     runtime->seen = clock_now();
     runtime->rundown_since = runtime->detail_since = runtime->unconfirmed_since = NEVER;
+    runtime->unseen_since = NEVER;
     runtime->unfit = probed->build->unhooked;
     runtime->under_way = runtime->unfit.text[0];
     probed->references++;

@@ -32,6 +32,10 @@ struct loaded_runtime {
     struct reason doubt; /* why names may be missing, or "" */
     struct reason note;  /* a copy of the instance's, for the main thread to read */
 
+    /* Code that it shares with other processes. */
+    struct shared_mapping shared; /* a copy of the instance's */
+    uint64_t unseen_since;        /* one without probes may have changed it since; or NEVER */
+
     /* Its rundowns. */
     uint64_t rundown_asked;    /* when one last was; 0 until then */
     uint64_t rundown_since;    /* when the oldest cause of one happened; NEVER if none is due */

@@ -344,6 +344,24 @@ static void start_check(struct probe_keeper *keeper, uint64_t since)
     pool_submit(keeper->services->pool, &check->job);
 }
 
+/* Whether processes that share code with this one may be out of the daemon's sight. */
+static bool has_unseen_relatives(const struct probe_keeper *keeper,
+                                 const struct loaded_runtime *runtime)
+{
+    const struct options *options = keeper->services->options;
+
+    return runtime->shared.end &&
+           (options->on_demand || options->kernel.pids.count || options->kernel.cgroups.count);
+}
+
+static void poll_runtime(struct probe_keeper *keeper, struct loaded_runtime *runtime,
+                         uint64_t since)
+{
+    runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, runtime->unseen_since);
+    runtime->unseen_since = has_unseen_relatives(keeper, runtime) ? clock_now() : NEVER;
+    loaded_runtime_ask_rundown(runtime, since);
+}
+
 /*
  * Asks for the rundowns of what has no probes, and for those that failed. Returns when more are
  * due.
@@ -355,17 +373,18 @@ static uint64_t poll_runtimes(struct probe_keeper *keeper, uint64_t asked, uint6
 
     VECTOR_FOREACH (item, &keeper->process->runtimes) {
         struct loaded_runtime *runtime = *item;
-        bool polled = loaded_runtime_is_polled(runtime);
+        bool polled = loaded_runtime_is_polled(runtime) ||
+                      (runtime->under_way && runtime->unseen_since != NEVER);
 
         if (!loaded_runtime_can_run_down(runtime) || runtime->asleep ||
             !(polled || runtime->rundown_failures))
             continue;
-        if (polled)
+        if (loaded_runtime_is_polled(runtime))
             runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, now);
         if ((asked != NEVER && polled) ||
             (now >= runtime->next_poll && runtime->rundown_since == NEVER &&
              (!idle || runtime->rundown_failures)))
-            loaded_runtime_ask_rundown(runtime, MIN(asked, now));
+            poll_runtime(keeper, runtime, MIN(asked, now));
         else
             all_asked = false;
         next = MIN(next, runtime->next_poll > now ? runtime->next_poll : now + IDLE_POLL_INTERVAL);

@@ -1,6 +1,7 @@
 #include "daemon/processes/process_tracker.h"
 
 #define ENDED_MAX 4096
+#define SHARED_CODE_POLL (5 * MILLISECOND)
 #define RING_FULL "events were dropped because the ring was full"
 
 struct tracked {
@@ -57,14 +58,36 @@ static void on_queue_progressed(struct decode_queue *queue)
 
     coverage_publish(&keeper->coverage);
     VECTOR_FOREACH (runtime, &queue->process->runtimes)
-        if ((*runtime)->rundown_failures && !queue->process->ended)
+        if (((*runtime)->rundown_failures || (*runtime)->unseen_since != NEVER) &&
+            !queue->process->ended)
             timer_at(&keeper->timer, (*runtime)->next_poll);
+}
+
+static void on_needs_poll(struct process *process)
+{
+    timer_at(&tracked_of(process)->keeper.timer, 0);
+}
+
+/* Another process may have compiled what this one ran last. */
+static bool awaits_shared_code(const struct process *process)
+{
+    struct process *other;
+
+    TAILQ_FOREACH (other, &process->set->all, link)
+        if (decode_queue_is_behind(&tracked_of(other)->queue, process->ended) &&
+            shared_code_joins(process, other))
+            return true;
+    return false;
 }
 
 static void on_queue_finished(struct decode_queue *queue)
 {
     struct tracked *tracked = CONTAINER_OF(queue, struct tracked, queue);
 
+    if (shared_code_is_used(queue->process) && awaits_shared_code(queue->process)) {
+        timer_after(&queue->timer, SHARED_CODE_POLL);
+        return;
+    }
     coverage_publish(&tracked->keeper.coverage);
     process_release(&tracked->process);
     coverage_free(&tracked->keeper.coverage);
@@ -501,6 +524,7 @@ void process_tracker_init(struct process_tracker *tracker, struct process_set *p
         .in_demand = !builds->services->options->on_demand,
         .source = {find_oldest},
     };
+    shared_code_init(&tracker->shared_code, processes, on_needs_poll);
 }
 
 struct event_totals process_tracker_totals(const struct process_tracker *tracker)

@@ -6,6 +6,7 @@
 
 #include "daemon/probes/probe_listener.h"
 #include "daemon/processes/probe_keeper.h"
+#include "daemon/processes/shared_code.h"
 
 /* What the daemon before has journalled, and an inherited ring may tell again. */
 struct already_journalled {
@@ -25,6 +26,7 @@ struct process_tracker {
     const struct build_set *builds;
     struct ring_reader *ring;
     struct decode_context queues;
+    struct shared_code shared_code;
     struct ring_listener ring_listener;
     struct probe_listener probe_listener;
     struct demand_listener demand_listener;

@@ -132,8 +132,10 @@ static void withdraw_unconfirmed(const struct rundown *rundown, struct process *
             VECTOR_PUSH(&fresh, arrival_limit(runtime, record));
     }
     VECTOR_SORT(&confirmed, compare_addresses);
+    /* Code that is newer than the rundown came from a process that shares it. */
     TABLE_FOREACH (range, &process->table)
         if (!(range->flags & RECORD_FREED) && text_equal(range->symbol->class->runtime, name) &&
+            !(runtime->shared.end && range->time > rundown->began) &&
             !VECTOR_SEARCH(&confirmed, &range->start, compare_addresses))
             VECTOR_PUSH(&stale, withdrawal(MAX(range->time, runtime->unconfirmed_since),
                                            range->start, range->size));
