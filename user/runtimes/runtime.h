@@ -147,8 +147,8 @@ struct runtime {
      */
     bool reuses_addresses;
     /*
-     * Its code is in memory that forked processes share, and never moves. Its rundown sets
-     * instance->shared, and from then on each one's records count for all.
+     * Its code is in memory that forked processes share. It never moves, and is freed only all at
+     * once. Its rundown sets instance->shared, and from then on each one's records count for all.
      */
     bool shares_code;
     /*

@@ -20,6 +20,7 @@ struct trial {
     unsigned round, action;
     VECTOR(struct moment) moments;
     unsigned names_checked;
+    bool may_free_all; /* there has been a sync since that was last done */
 };
 
 static void require(const struct trial *trial, bool holds, const char *what,
@@ -48,7 +49,9 @@ static void check_now(struct trial *trial, const struct fake_process *process)
                 slot, map.code[slot]);
         trial->names_checked += said != 0;
     }
-    VECTOR_PUSH(&trial->moments, (struct moment){clock_now(), *process, complete});
+    /* A doubt about shared code can reach back past this moment, from another process. */
+    VECTOR_PUSH(&trial->moments,
+                (struct moment){clock_now(), *process, complete && !machine.runtime->shares_code});
 }
 
 static void check_all_now(struct trial *trial)
@@ -58,6 +61,7 @@ static void check_all_now(struct trial *trial)
         if (!(*process)->ended)
             check_now(trial, *process);
     rig_sync(&trial->rig); /* so that the journal covers those moments */
+    trial->may_free_all = true;
 }
 
 static bool wants_all(pid_t pid, const void *context)
@@ -95,12 +99,30 @@ static void check_past(struct trial *trial)
     }
 }
 
-static void change_code(struct fake_process *process)
+/* As PHP does: the slots fill in order, and are then freed all at once, which is rare. */
+static void change_shared_code(struct trial *trial, struct fake_process *process)
+{
+    unsigned slot = 0;
+
+    while (slot < SLOTS && process->code[slot])
+        slot++;
+    if (slot < SLOTS) {
+        machine_load(process, slot);
+    } else if (trial->may_free_all) {
+        trial->may_free_all = false;
+        while (slot--)
+            machine_unload(process, slot);
+    }
+}
+
+static void change_code(struct trial *trial, struct fake_process *process)
 {
     unsigned slot = unit_random(SLOTS), other = unit_random(SLOTS), choice = unit_random(4);
 
     if (!process->has_runtime)
         machine_map_runtime(process);
+    else if (machine.runtime->shares_code)
+        change_shared_code(trial, process);
     else if (!process->code[slot] || choice < 2)
         machine_load(process, slot);
     else if (choice == 2 && slot != other)
@@ -114,7 +136,7 @@ static void lose_breakpoints(struct trial *trial, struct fake_process *process)
 {
     check_all_now(trial);
     machine_lose_breakpoints(process);
-    change_code(process);
+    change_code(trial, process);
     VECTOR_PUSH(&trial->moments, (struct moment){clock_now(), *process});
     check_all_now(trial);
 }
@@ -135,7 +157,7 @@ static void act_on_process(struct trial *trial)
     else if (choice == 2 && process->has_runtime && trial->rig.daemon && trial->round % 4 == 3)
         lose_breakpoints(trial, process);
     else
-        change_code(process);
+        change_code(trial, process);
     if (!process->ended)
         VECTOR_PUSH(&trial->moments, (struct moment){clock_now(), *process});
 }
@@ -213,4 +235,9 @@ TEST(any_order_of_events_gives_no_wrong_name_without_a_rundown)
 TEST(any_order_of_events_gives_no_wrong_name_with_saved_probes_alone)
 {
     run_trials(&forgetful_runtime, true);
+}
+
+TEST(any_order_of_events_gives_the_models_names_where_forks_share_their_code)
+{
+    run_trials(&sharing_runtime, false);
 }

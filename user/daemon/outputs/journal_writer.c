@@ -1,6 +1,7 @@
 #include "daemon/outputs/journal_writer.h"
 
 #include "base/io.h"
+#include "daemon/processes/shared_code.h"
 #include "journal/snapshot.h"
 
 #define FLUSH_INTERVAL (500 * MILLISECOND)
@@ -121,8 +122,12 @@ static void on_applied(struct process_observer *observer, const struct process *
 {
     struct journal_writer *writer = writer_of(observer);
 
-    /* A free of code that we never knew is kept: it bounds how far back a later rundown reaches. */
-    if (change == TABLE_UNCHANGED && record->op == RECORD_LOAD)
+    /*
+     * A free of code that we never knew is kept: it bounds how far back a later rundown reaches.
+     * So is a load of shared code that another process's later load has overtaken.
+     */
+    if (change == TABLE_UNCHANGED && record->op == RECORD_LOAD &&
+        (record->flags & RECORD_RUNDOWN || !shared_code_is_used(process)))
         return;
     if (writer->backlog > BACKLOG_MAX) {
         journal_entry_list lost = take_entries(writer);

@@ -200,20 +200,6 @@ static void close_batch(struct decode_queue *queue, struct event_batch *batch)
     free(batch);
 }
 
-/* Before the job's records are applied, which may concern other processes too. */
-static void take_shared_mappings(const struct queue_job *work)
-{
-    VECTOR_FOREACH (item, &work->queue->process->runtimes) {
-        struct loaded_runtime *runtime = *item;
-
-        if (shared_mapping_equal(&runtime->shared, &runtime->instance.shared))
-            continue;
-        runtime->shared = runtime->instance.shared;
-        /* The others' records have passed it by while the job ran. */
-        runtime->unseen_since = MIN(runtime->unseen_since, work->job.started);
-    }
-}
-
 static void end_job(struct queue_job *work)
 {
     struct decode_queue *queue = work->queue;
@@ -281,7 +267,6 @@ static void finish_decode(struct job *job)
     struct queue_job *work = CONTAINER_OF(job, struct queue_job, job);
     struct decode_queue *queue = work->queue;
 
-    take_shared_mappings(work);
     VECTOR_FOREACH (record, &work->sink.records)
         apply(queue, record);
     if (error_is_passing(work->read_error)) {
@@ -310,7 +295,6 @@ static void finish_rundown(struct job *job)
     struct queue_job *work = CONTAINER_OF(job, struct queue_job, job);
     struct decode_queue *queue = work->queue;
 
-    take_shared_mappings(work);
     queue->found = work->sink.records;
     queue->found_since = job->pending.since;
     work->sink.records = (record_list){};

@@ -354,11 +354,10 @@ static bool has_unseen_relatives(const struct probe_keeper *keeper,
            (options->on_demand || options->kernel.pids.count || options->kernel.cgroups.count);
 }
 
-static void poll_runtime(struct probe_keeper *keeper, struct loaded_runtime *runtime,
-                         uint64_t since)
+static void poll_runtime(struct loaded_runtime *runtime, uint64_t since)
 {
     runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, runtime->unseen_since);
-    runtime->unseen_since = has_unseen_relatives(keeper, runtime) ? clock_now() : NEVER;
+    runtime->unseen_since = NEVER;
     loaded_runtime_ask_rundown(runtime, since);
 }
 
@@ -375,6 +374,7 @@ static uint64_t poll_runtimes(struct probe_keeper *keeper, uint64_t asked, uint6
         struct loaded_runtime *runtime = *item;
         bool polled = loaded_runtime_is_polled(runtime) ||
                       (runtime->under_way && runtime->unseen_since != NEVER);
+        bool is_in_doubt = runtime->probed_since && runtime->unconfirmed_since != NEVER;
 
         if (!loaded_runtime_can_run_down(runtime) || runtime->asleep ||
             !(polled || runtime->rundown_failures))
@@ -383,8 +383,8 @@ static uint64_t poll_runtimes(struct probe_keeper *keeper, uint64_t asked, uint6
             runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, now);
         if ((asked != NEVER && polled) ||
             (now >= runtime->next_poll && runtime->rundown_since == NEVER &&
-             (!idle || runtime->rundown_failures)))
-            poll_runtime(keeper, runtime, MIN(asked, now));
+             (!idle || runtime->rundown_failures || is_in_doubt)))
+            poll_runtime(runtime, MIN(asked, now));
         else
             all_asked = false;
         next = MIN(next, runtime->next_poll > now ? runtime->next_poll : now + IDLE_POLL_INTERVAL);
@@ -479,6 +479,25 @@ void probe_keeper_ask(struct probe_keeper *keeper, uint64_t since)
         return;
     keeper->asked = MIN(keeper->asked, MIN(since, clock_now()));
     timer_at(&keeper->timer, 0);
+}
+
+void probe_keeper_poll(struct probe_keeper *keeper, uint64_t since)
+{
+    if (is_awaited(keeper))
+        probe_keeper_ask(keeper, since);
+    timer_at(&keeper->timer, 0);
+}
+
+void probe_keeper_plan_polls(struct probe_keeper *keeper)
+{
+    VECTOR_FOREACH (item, &keeper->process->runtimes) {
+        struct loaded_runtime *runtime = *item;
+
+        if (runtime->unseen_since == NEVER && has_unseen_relatives(keeper, runtime))
+            runtime->unseen_since = runtime->rundown_asked;
+        if (runtime->rundown_failures || runtime->unseen_since != NEVER)
+            timer_at(&keeper->timer, runtime->next_poll);
+    }
 }
 
 void probe_keeper_init(struct probe_keeper *keeper, struct decode_queue *queue)

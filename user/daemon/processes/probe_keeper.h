@@ -56,3 +56,7 @@ void probe_keeper_follow(struct probe_keeper *keeper, uint64_t since);
  * Has its probes checked, and what has none polled, and holds the watermark at `since` till then.
  */
 void probe_keeper_ask(struct probe_keeper *keeper, uint64_t since);
+/* Has it polled: at once if someone is waiting for its names, and otherwise in its turn. */
+void probe_keeper_poll(struct probe_keeper *keeper, uint64_t since);
+/* After a job of its queue, which may have been a rundown. */
+void probe_keeper_plan_polls(struct probe_keeper *keeper);

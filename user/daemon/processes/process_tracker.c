@@ -57,15 +57,13 @@ static void on_queue_progressed(struct decode_queue *queue)
     struct probe_keeper *keeper = &CONTAINER_OF(queue, struct tracked, queue)->keeper;
 
     coverage_publish(&keeper->coverage);
-    VECTOR_FOREACH (runtime, &queue->process->runtimes)
-        if (((*runtime)->rundown_failures || (*runtime)->unseen_since != NEVER) &&
-            !queue->process->ended)
-            timer_at(&keeper->timer, (*runtime)->next_poll);
+    if (!queue->process->ended)
+        probe_keeper_plan_polls(keeper);
 }
 
-static void on_needs_poll(struct process *process)
+static void on_needs_poll(struct process *process, uint64_t since)
 {
-    timer_at(&tracked_of(process)->keeper.timer, 0);
+    probe_keeper_poll(&tracked_of(process)->keeper, since);
 }
 
 /* Another process may have compiled what this one ran last. */
@@ -75,7 +73,7 @@ static bool awaits_shared_code(const struct process *process)
 
     TAILQ_FOREACH (other, &process->set->all, link)
         if (decode_queue_is_behind(&tracked_of(other)->queue, process->ended) &&
-            shared_code_joins(process, other))
+            shared_code_is_common(process, other))
             return true;
     return false;
 }
@@ -88,6 +86,7 @@ static void on_queue_finished(struct decode_queue *queue)
         timer_after(&queue->timer, SHARED_CODE_POLL);
         return;
     }
+    shared_code_take_doubts(queue->process);
     coverage_publish(&tracked->keeper.coverage);
     process_release(&tracked->process);
     coverage_free(&tracked->keeper.coverage);

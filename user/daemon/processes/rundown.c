@@ -1,6 +1,7 @@
 #include "daemon/processes/rundown.h"
 
 #include "base/text.h"
+#include "daemon/processes/shared_code.h"
 
 #define QUICK_TRIES 3 /* for which `sync` waits */
 #define RETRY_STEP (100 * MILLISECOND)
@@ -221,6 +222,11 @@ void rundown_conclude(struct rundown *rundown, struct process *process, const re
     if (rundown->confirms && r != -ESRCH &&
         (r == 0 || r == -EAGAIN || r == -ETIMEDOUT || runtime->rundown_failures >= QUICK_TRIES))
         confirm(rundown, process, found);
+    /* It may have changed the others' code before it had probes. */
+    if (r == 0 && shared_code_join(process, runtime)) {
+        runtime->unconfirmed_since = process->id.start_time;
+        confirm(rundown, process, found);
+    }
     if (runtime->probed->build->runtime->reuses_addresses)
         limit_new_code(runtime, process, found);
 
