@@ -19,7 +19,14 @@ struct mmap2_record {
     uint32_t major, minor;
     uint64_t inode, generation;
     uint32_t protection, flags;
+    char path[8]; /* its start */
 };
+
+/* Shared or anonymous. What the kernel maps into each process has a name in brackets. */
+static bool is_made_code(const struct mmap2_record *record)
+{
+    return record->inode ? !(record->flags & MAP_PRIVATE) : record->path[0] != '[';
+}
 
 static int listen_on(struct mapping_events *events, int cpu)
 {
@@ -84,8 +91,11 @@ int mapping_events_read(struct mapping_events *events, mapping_events_callback *
         for (uint64_t at = buffer->data_tail; at < head; at += record.header.size, count++) {
             perf_ring_copy(buffer, at, &record, sizeof(record));
             /* The pid is 0 for a process that our namespace cannot see. */
-            if (record.header.type == PERF_RECORD_MMAP2 && record.pid && record.inode &&
-                record.flags & MAP_PRIVATE)
+            if (record.header.type != PERF_RECORD_MMAP2 || !record.pid)
+                continue;
+            if (is_made_code(&record))
+                callback((pid_t)record.pid, NULL, context);
+            else if (record.inode)
                 callback((pid_t)record.pid,
                          &(struct inode_id){record.inode, KERNEL_DEVICE(record.major, record.minor),
                                             record.generation},

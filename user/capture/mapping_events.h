@@ -1,4 +1,4 @@
-/* Hears of each new executable mapping of a file, from a dummy perf event on each CPU. */
+/* Hears of each new executable mapping, from a dummy perf event on each CPU. */
 #pragma once
 
 #include "base/memory.h"
@@ -9,7 +9,10 @@ struct mapping_events {
     VECTOR(struct perf_event_mmap_page *) buffers;
 };
 
-/* `inode` has no instance, and under overlayfs it may be the overlay's and not the real one. */
+/*
+ * `inode` has no instance, and under overlayfs it may be the overlay's and not the real one. It is
+ * NULL for anonymous or shared memory.
+ */
 typedef void mapping_events_callback(pid_t pid, const struct inode_id *inode, void *context);
 
 int mapping_events_open(struct mapping_events *events);

@@ -7,9 +7,9 @@
 #include "capture/requirements.h"
 #include "cli/client.h"
 #include "cli/status.h"
-#include "cli/unserved_jits.h"
 #include "cli/verb.h"
 #include "runtimes/runtime.h"
+#include "runtimes/unserved_jits.h"
 
 #define INDENT "      "
 
@@ -115,15 +115,6 @@ static int open_mapping(struct target *target, const struct mapping *mapping)
     return fd == -EPERM ? open(mapping->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : fd;
 }
 
-static bool has_made_code(const mapping_list *mappings)
-{
-    VECTOR_FOREACH (mapping, mappings)
-        if (mapping->executable && (!mapping->path[0] || text_after(mapping->path, "[anon") ||
-                                    text_after(mapping->path, "/dev/zero")))
-            return true;
-    return false;
-}
-
 static int check_mappings(pid_t pid)
 {
     CLEANUP(target_close)
@@ -133,7 +124,8 @@ static int check_mappings(pid_t pid)
     struct reason reason;
     int found = target_mappings(&target, &mappings);
     AUTO_CLOSE int root = target_open_path(&target, "/", O_PATH);
-    bool has_code = has_made_code(&mappings);
+    const char *advice =
+        mapping_list_has_made_code(&mappings) ? unserved_jit_advice_among(&mappings) : NULL;
 
     VECTOR_FOREACH (mapping, &mappings) {
         if (!mapping->executable || mapping->path[0] != '/' || text_equal(mapping->path, previous))
@@ -142,11 +134,11 @@ static int check_mappings(pid_t pid)
         AUTO_CLOSE int fd = open_mapping(&target, mapping);
         int r = fd < 0 ? 0 : check_file(fd, root, mapping->path, &reason);
 
-        if (has_code && unserved_jit_advice(mapping->path))
-            say(NOTE, "%s: %s", mapping->path, unserved_jit_advice(mapping->path));
         found += MAX(r, 0);
         previous = mapping->path;
     }
+    if (advice)
+        say(NOTE, "%s", advice);
     return found;
 }
 

@@ -105,8 +105,7 @@ static int finish(struct recording *recording, const char *raw)
                 plan->output);
 
     /* Inspecting the files takes a while, so it is done only if names are missing. */
-    bool has_refusal =
-        (total.unnamed || !total.named) && refusals_log(&recording->files, total.unnamed > 0);
+    bool has_refusal = (total.unnamed || !total.named) && refusals_log(&recording->files);
 
     if (!total.named && total.unnamed >= (has_refusal ? 1 : UNNAMED_TO_FAIL))
         return log_error(-ENODATA, "none of the %lu samples in JIT code has a name%s",

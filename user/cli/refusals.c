@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "cli/unserved_jits.h"
 #include "runtimes/runtime.h"
 
 static bool log_refusals_of(const struct held_file *held)
@@ -31,16 +30,11 @@ static bool log_refusals_of(const struct held_file *held)
     return has_any;
 }
 
-bool refusals_log(const struct held_files *held, bool has_unnamed)
+bool refusals_log(const struct held_files *held)
 {
     bool has_any = false;
 
-    VECTOR_FOREACH (file, &held->list) {
-        if (!file->sampled)
-            continue;
-        has_any |= log_refusals_of(file);
-        if (has_unnamed && unserved_jit_advice(file->path))
-            log_message("%s: %s", file->path, unserved_jit_advice(file->path));
-    }
+    VECTOR_FOREACH (file, &held->list)
+        has_any |= file->sampled && log_refusals_of(file);
     return has_any;
 }

@@ -52,6 +52,7 @@ static void print_process(const json_t *process)
 static void print_status(const json_t *status)
 {
     const json_t *processes = json_object_get(status, "processes");
+    const json_t *unnamed = json_object_get(status, "unnamed");
     const json_t *files = json_object_get(status, "files"), *item;
     size_t i;
 
@@ -66,6 +67,14 @@ static void print_status(const json_t *status)
         printf("\nNo process%s has a runtime loaded.\n", geteuid() ? " of yours" : "");
     json_array_foreach (processes, i, item)
         print_process(item);
+    if (json_array_size(unnamed))
+        printf("\n%7s  %-15s  %s\n", "PID", "COMMAND", "JIT CODE WITH NO NAMES");
+    json_array_foreach (unnamed, i, item) {
+        AUTO_FREE char *fallback = xprintf("see jitsym doctor %lld", number_of(item, "pid"));
+
+        printf("%7lld  %-15s  %s\n", number_of(item, "pid"), text_of(item, "command"),
+               text_of(item, "advice")[0] ? text_of(item, "advice") : fallback);
+    }
     if (json_array_size(files))
         printf("\n%7s  %-15s  %-11s  %s\n", "PROBES", "VERSION", "RUNTIME", "FILE");
     json_array_foreach (files, i, item) {

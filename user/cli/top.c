@@ -10,10 +10,12 @@
 #include "cli/top_screen.h"
 #include "cli/verb.h"
 #include "profile/sources/live.h"
+#include "profile/views/naming_tally.h"
 
 #define FREQUENCY 99
 #define RING_SIZE (4 * MIB)
 #define ROWS 20
+#define VIEWS 2 /* the table's list and the tally */
 #define SYNC_PATIENCE SECOND
 #define DELAY_MIN (200 * MILLISECOND)
 #define DELAY_MAX MINUTE
@@ -26,6 +28,7 @@ struct top {
 
     struct live_source live;
     struct top_table table;
+    struct naming_tally tally;
     struct top_screen screen;
     uint64_t began; /* the interval at hand */
 };
@@ -95,6 +98,8 @@ static int start(struct top *top, struct own_daemon *own_daemon)
     if (r < 0)
         return log_error(r, "%s", reason.text);
     sample_stream_add_view(&top->live.stream, &top->table.list.view);
+    top->tally.spaces = &top->live.stream.spaces;
+    sample_stream_add_view(&top->live.stream, &top->tally.view);
     live_source_find_callers(&top->live, false);
     /* The first reading of the journal is the long one, and is not to count as an interval. */
     r = live_source_play(&top->live, &reason);
@@ -119,13 +124,14 @@ static void end_interval(struct top *top)
         client_sync_journal(SYNC_PATIENCE);
 
     /* While it is paused the samples still pass, for their mappings, but no view gets them. */
-    top->live.stream.views.count = !top->screen.paused;
+    top->live.stream.views.count = top->screen.paused ? 0 : VIEWS;
     if (!top->screen.paused) {
         hot_list_clear(&top->table.list);
         top->table.full = top->sampling.frequency * (double)(now - top->began) / SECOND;
     }
     if (live_source_play(&top->live, &reason) < 0)
         log_message("cannot read the journal: %s", reason.text);
+    naming_tally_log_unnamed(&top->tally);
     top->table.lost = top->live.stream.lost;
     top->began = now;
 }
@@ -186,6 +192,7 @@ static int run(int argc, char **argv)
     raise_descriptor_limit();
     top.sampling.ring_size = scope_ring_size(RING_SIZE);
     top.table.list = hot_list_new();
+    top.tally = naming_tally_new();
 
     int r = (top.once ? 0 : top_screen_open(&top.screen)) ?: start(&top, &own_daemon);
 
@@ -194,6 +201,7 @@ static int run(int argc, char **argv)
     top_screen_close(&top.screen);
     live_source_free(&top.live);
     hot_list_free(&top.table.list);
+    naming_tally_free(&top.tally);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -6,10 +6,14 @@
 #include "journal/history_code.h"
 
 #define MAGIC 0x4A695444
+#define FLAG_OWN_CLOCK 1 /* its times are the processor's */
+#define RECORDS_READ_MAX (4 * MIB)
+#define NAME_READ_MAX 1024
 #define CODE_SIZE_MAX (1024 * MIB) /* a record's size has 32 bits, and perf takes it as signed */
 
 enum {
     JIT_CODE_LOAD = 0,
+    JIT_CODE_MOVE = 1,
     JIT_CODE_DEBUG_INFO = 2,
 };
 
@@ -27,6 +31,12 @@ struct load {
     struct prefix prefix;
     uint32_t pid, tid;
     uint64_t address, code_address, size, index;
+};
+
+struct move {
+    struct prefix prefix;
+    uint32_t pid, tid;
+    uint64_t address, from, to, size, index;
 };
 
 struct debug_info {
@@ -146,4 +156,46 @@ int jitdump_write(int fd, const struct process_history *history, const char *sta
     history_code_fetch(&store, &dump.code, on_code, &dump);
     free(dump.code.items);
     return dump.error ?: ftruncate(fd, (off_t)dump.position) < 0 ? last_error() : 0;
+}
+
+void jitdump_read(int fd, const struct code_class *class, record_list *records)
+{
+    struct file_header header;
+    union {
+        struct prefix prefix;
+        struct move move;
+        struct {
+            struct load load;
+            char name[NAME_READ_MAX];
+        };
+    } next;
+
+    if (read_all_at(fd, &header, sizeof(header), 0) < 0 || header.magic != MAGIC ||
+        header.flags & FLAG_OWN_CLOCK)
+        return;
+    for (uint64_t at = header.size, count = 0;; at += next.prefix.size) {
+        ssize_t got = pread(fd, &next, sizeof(next), (off_t)at);
+
+        if (got < (ssize_t)sizeof(next.prefix) || next.prefix.size < sizeof(next.prefix))
+            return;
+        /* What it does not get to may have replaced any of the code. */
+        if (count++ == RECORDS_READ_MAX) {
+            VECTOR_PUSH(records,
+                        (struct record){next.prefix.time, 0, UINT64_MAX, .op = RECORD_WITHDRAW});
+            return;
+        }
+
+        size_t size = MIN((size_t)got, next.prefix.size);
+
+        if (next.prefix.type == JIT_CODE_LOAD && size > sizeof(next.load))
+            VECTOR_PUSH(
+                records,
+                (struct record){next.prefix.time, next.load.code_address, next.load.size,
+                                .symbol = symbol_new(&(struct symbol_parts){
+                                    class, next.name,
+                                    .name_length = strnlen(next.name, size - sizeof(next.load))})});
+        else if (next.prefix.type == JIT_CODE_MOVE && size >= sizeof(next.move))
+            VECTOR_PUSH(records, (struct record){next.prefix.time, next.move.to, next.move.size,
+                                                 next.move.from, .op = RECORD_MOVE});
+    }
 }

@@ -4,6 +4,7 @@
 
 #define SHORTEST_NAME 3 /* perf drops a line with less */
 #define NUMBERS_SIZE (2 * 17UL)
+#define READ_SIZE_MAX (256 * MIB)
 #define WRITE_SIZE (64 * KIB)
 
 static char *put_hex(char *at, uint64_t value)
@@ -47,4 +48,51 @@ int perf_map_write(int fd, const struct table *table)
         text.size = 0;
     }
     return write_all(fd, text.data, text.size);
+}
+
+static bool parse_line(const char *line, const struct code_class *class, struct record *ret)
+{
+    char *end;
+
+    *ret = (struct record){.start = strtoull(line, &end, 16)};
+    if (*end == ' ')
+        ret->size = strtoull(end, &end, 16);
+    if (!ret->size || ret->size > UINT32_MAX || *end++ != ' ' || !*end)
+        return false;
+    ret->symbol = symbol_new(&(struct symbol_parts){class, end, .name_length = strlen(end)});
+    return true;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    return COMPARE(((const struct record *)a)->start, ((const struct record *)b)->start);
+}
+
+void perf_map_read(int fd, const struct code_class *class, struct table *table)
+{
+    CLEANUP(record_list_free) record_list lines = {};
+    AUTO_BUFFER struct buffer text = {};
+    struct record record;
+
+    /* From a part of it, we could not tell what overlaps. */
+    if (lseek(fd, 0, SEEK_SET) < 0 || read_to_end(fd, &text, READ_SIZE_MAX) < 0)
+        return;
+    BUFFER_ADD(&text, "");
+    /* A last line without its end is still being written. */
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n")) && rest;)
+        if (parse_line(line, class, &record))
+            VECTOR_PUSH(&lines, record);
+    VECTOR_SORT(&lines, compare_starts);
+    for (size_t first = 0, after; first < lines.count; first = after) {
+        uint64_t end = record_end(&lines.items[first]);
+        bool agree = true;
+
+        for (after = first + 1; after < lines.count && lines.items[after].start < end; after++) {
+            agree &= symbol_same_name(lines.items[first].symbol, lines.items[after].symbol);
+            end = MAX(end, record_end(&lines.items[after]));
+        }
+        lines.items[first].size = end - lines.items[first].start;
+        if (agree)
+            table_apply(table, &lines.items[first]);
+    }
 }

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "formats/image.h"
+#include "runtimes/unserved_jits.h"
 
 struct address_space {
     uint32_t pid;
@@ -12,14 +13,8 @@ struct address_space {
 
 bool is_jit_path(const char *path)
 {
-    static const char *const prefixes[] = {"//anon",         "/memfd:", "/dev/zero",
-                                           "/anon_hugepage", "[anon",   "/dev/shm/",
-                                           "/SYSV",          "[heap]",  UNNAMED_PATH};
-
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        if (text_after(path, prefixes[i]))
-            return true;
-    return is_image_path(path);
+    return text_after(path, "//anon") || is_memory_path(path) || text_after(path, UNNAMED_PATH) ||
+           is_image_path(path);
 }
 
 struct mapped_object *address_spaces_object(struct address_spaces *spaces, uint32_t pid,
@@ -138,6 +133,26 @@ const struct region *address_spaces_find(const struct address_spaces *spaces, ui
     return space && i < space->regions.count && space->regions.items[i].start <= address
                ? &space->regions.items[i]
                : NULL;
+}
+
+bool address_spaces_have_jit(const struct address_spaces *spaces, uint32_t pid)
+{
+    const struct address_space *space = find(spaces, pid);
+
+    for (size_t i = 0; space && i < space->regions.count; i++)
+        if (space->regions.items[i].object->is_jit)
+            return true;
+    return false;
+}
+
+const char *address_spaces_advice(const struct address_spaces *spaces, uint32_t pid)
+{
+    const struct address_space *space = find(spaces, pid);
+    struct unserved_jit_search search = {};
+
+    for (size_t i = 0; space && i < space->regions.count; i++)
+        unserved_jit_consider(&search, space->regions.items[i].object->path);
+    return search.advice;
 }
 
 /* Some runtimes do not tell when their code goes, and a library may since have taken its place. */

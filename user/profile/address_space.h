@@ -47,6 +47,10 @@ void address_spaces_reset(struct address_spaces *spaces, uint32_t pid, uint32_t 
 /* The result lasts until the next change. NULL if nothing executable is there. */
 const struct region *address_spaces_find(const struct address_spaces *spaces, uint32_t pid,
                                          uint64_t address);
+/* Whether any of the process's regions is of the kind that holds JIT code. */
+bool address_spaces_have_jit(const struct address_spaces *spaces, uint32_t pid);
+/* What its files tell of a JIT that jitsymd does not know; or NULL. */
+const char *address_spaces_advice(const struct address_spaces *spaces, uint32_t pid);
 /*
  * As history_find(), for a history that may be NULL, and less the functions that cannot be there.
  */

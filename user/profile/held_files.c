@@ -19,6 +19,7 @@ void held_files_free(struct held_files *held)
         close(file->fd);
     }
     free(held->list.items);
+    own_names_free(&held->own_names);
 }
 
 static char *without_deleted(const char *path)
@@ -43,6 +44,7 @@ static void hold_mappings(struct held_files *held, pid_t pid)
     CLEANUP(mapping_list_free) mapping_list mappings = {};
 
     target_mappings(&target, &mappings);
+    own_names_hold(&held->own_names, &target, &mappings);
     VECTOR_FOREACH (mapping, &mappings) {
         if (!mapping->executable || mapping->path[0] != '/' || is_jit_path(mapping->path))
             continue;

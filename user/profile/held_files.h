@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/address_space.h"
+#include "profile/own_names.h"
 #include "target/process_scope.h"
 #include "target/target.h"
 
@@ -25,6 +26,7 @@ struct held_file {
 /* Zero has none. */
 struct held_files {
     VECTOR(struct held_file) list;
+    struct own_names own_names;
 };
 
 void held_files_free(struct held_files *held);

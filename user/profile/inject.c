@@ -65,6 +65,7 @@ static int write_recording(struct injection *injection, int fd, struct image_set
     struct perf_output output;
 
     sample_stream_init(&stream, &injection->sources);
+    injection->tally.spaces = &stream.spaces;
     sample_stream_add_view(&stream, &injection->tally.view);
     perf_output_begin(&output, injection->data, fd);
     perf_data_view_init(&view, &stream, images, &output, injection->options->jitdump);

@@ -204,6 +204,7 @@ static int play(struct opened *opened, struct sample_filter *filter)
 
     sample_stream_init(&stream, &opened->sources);
     stream.filter = filter;
+    tally.spaces = &stream.spaces;
     VECTOR_FOREACH (view, playing->views)
         sample_stream_add_view(&stream, *view);
     if (opened->sources.journal)

@@ -11,7 +11,8 @@
 struct sampled_process {
     uint32_t pid;
     struct process_history *history;
-    uint64_t recheck; /* when the pid may have another holder */
+    uint64_t recheck;   /* when the pid may have another holder */
+    bool was_looked_at; /* for a map of its own, since the stream was renewed */
     UT_hash_handle hh;
 };
 
@@ -31,6 +32,7 @@ void sample_stream_init(struct sample_stream *stream, const struct name_sources 
 void sample_stream_free(struct sample_stream *stream)
 {
     HASH_FREE(stream->processes, process);
+    own_names_free(&stream->own_names);
     task_table_free(&stream->tasks);
     kernel_names_free(&stream->kernel);
     symbolizer_free(&stream->symbolizer);
@@ -62,6 +64,25 @@ static struct sampled_process *get_process(struct sample_stream *stream, uint32_
     return process;
 }
 
+static struct process_history *find_own_names(struct sample_stream *stream,
+                                              struct sampled_process *process, uint64_t time)
+{
+    pid_t pid = (pid_t)process->pid;
+
+    if (stream->sources.held)
+        return own_names_read(&stream->sources.held->own_names, pid, time);
+    if (stream->sources.is_live && !process->was_looked_at &&
+        address_spaces_have_jit(&stream->spaces, pid)) {
+        CLEANUP(target_close) struct target target = {.id.pid = pid, .deadline = NEVER};
+        CLEANUP(mapping_list_free) mapping_list mappings = {};
+
+        target_mappings(&target, &mappings);
+        own_names_hold(&stream->own_names, &target, &mappings);
+    }
+    process->was_looked_at = true;
+    return own_names_read(&stream->own_names, pid, time);
+}
+
 /* Brings the history of the sample's process to the sample's instant. */
 static void find_process(struct sample_stream *stream, struct sample *sample, bool is_undated)
 {
@@ -74,12 +95,17 @@ static void find_process(struct sample_stream *stream, struct sample *sample, bo
     if (journal && (is_undated || sample->time >= process->recheck))
         process->history =
             journal_reader_history(journal, (pid_t)sample->pid, sample->time, &process->recheck);
+
+    struct process_history *history = process->history;
+
+    if (journal && !(history && history->runtime))
+        history = find_own_names(stream, process, sample->time) ?: history;
     /* Going there and back leaves the code that has been the same all along. */
-    if (process->history && is_undated)
-        history_advance(process->history, NEVER);
-    if (process->history)
-        history_advance(process->history, sample->time);
-    sample->history = process->history;
+    if (history && is_undated)
+        history_advance(history, NEVER);
+    if (history)
+        history_advance(history, sample->time);
+    sample->history = history;
 }
 
 static void find_physical_frames(struct sample_stream *stream, struct raw_sample *raw)
@@ -148,8 +174,11 @@ int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
 
 void sample_stream_renew(struct sample_stream *stream)
 {
-    for (struct sampled_process *process = stream->processes; process; process = process->hh.next)
+    for (struct sampled_process *process = stream->processes; process; process = process->hh.next) {
         process->recheck = 0;
+        process->was_looked_at = false;
+    }
+    own_names_renew(&stream->own_names);
     stream->natives.recorded = clock_read(CLOCK_REALTIME);
 }
 

@@ -41,6 +41,7 @@ struct sample_stream {
     struct task_table tasks;
     struct address_spaces spaces;
     struct sampled_process *processes;
+    struct own_names own_names; /* of a live stream; a recording's are among its held files */
     struct native_files natives;
     struct unwinder unwinder;
     struct symbolizer symbolizer;

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
 
 #define MAPS_SIZE_MAX (64 * MIB)
 #define PROC_FILE_MAX (4 * MIB)
@@ -215,6 +216,25 @@ void mapping_list_free(mapping_list *mappings)
         free(mapping->path);
     free(mappings->items);
     *mappings = (mapping_list){};
+}
+
+bool is_memory_path(const char *path)
+{
+    static const char *const prefixes[] = {"/memfd:",   "/dev/zero", "/anon_hugepage", "[anon",
+                                           "/dev/shm/", "/SYSV",     "[heap]"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (text_after(path, prefixes[i]))
+            return true;
+    return false;
+}
+
+bool mapping_list_has_made_code(const mapping_list *mappings)
+{
+    VECTOR_FOREACH (mapping, mappings)
+        if (mapping->executable && (!mapping->path[0] || is_memory_path(mapping->path)))
+            return true;
+    return false;
 }
 
 static int compare_address(const void *key, const void *item)

@@ -69,6 +69,10 @@ int target_read_constant(struct target *target, uint64_t address, char *ret, siz
 int target_mappings(struct target *target, mapping_list *ret);
 void mapping_list_free(mapping_list *mappings);
 const struct mapping *mapping_list_find(const mapping_list *mappings, uint64_t address);
+/* Whether a mapping's path is one that the kernel gives to plain or shared memory. */
+bool is_memory_path(const char *path);
+/* Whether any is executable and of no file, as the memory of a JIT is. */
+bool mapping_list_has_made_code(const mapping_list *mappings);
 
 /* Opens for reading the regular file that is mapped at exactly this range, deleted or not. */
 int target_open_mapped(struct target *target, uint64_t start, uint64_t end);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "formats/perf_map.h"
 #include "target/cgroup.h"
 
@@ -30,12 +31,29 @@ static const char *polled_reason(const struct loaded_runtime *loaded)
                                                                   : NULL;
 }
 
+/* Many programs link in Intel's API, and never call it. */
+static bool seems_unused(const struct process *process, const struct loaded_runtime *loaded)
+{
+    const struct runtime *runtime = loaded->probed->build->runtime;
+    AUTO_VECTOR runtime_name_list named = {};
+
+    if (runtime->rundown || process->dropped || loaded->has_sent)
+        return false;
+    table_list_runtimes(&process->table, &named);
+    VECTOR_FOREACH (name, &named)
+        if (text_equal(*name, runtime->name))
+            return false;
+    return named.count;
+}
+
 static const char *doubt_of(const struct process *process, const struct loaded_runtime *loaded)
 {
     if (!build_is_supported(loaded->probed->build))
         return NULL;
     if (process->refused)
         return "its symbols have reached their limit";
+    if (seems_unused(process, loaded))
+        return NULL;
     if (loaded->asleep)
         return NOT_IN_DEMAND;
     if (loaded->doubt.text[0])
@@ -141,6 +159,27 @@ static bool is_shown(const struct process *process, uid_t viewer)
     return has_runtime && !process->ended && may_see(viewer, process->uid);
 }
 
+/* Those that have JIT code, and no runtime that could name it. */
+static json_t *describe_unnamed(const struct daemon_view *daemon, uid_t viewer)
+{
+    json_t *list = json_array();
+    struct task_info task;
+
+    for (const struct jit_user *user = daemon->discovery->jit_users.by_pid; user;
+         user = user->hh.next) {
+        const struct process *served = process_set_find(daemon->processes, user->pid);
+
+        if (user->has_code &&
+            (!served || !is_shown(served, 0) || (user->advice && !served->table.count)) &&
+            kernel_find_image(daemon->services->kernel, &user->task.process, &task) == 0 &&
+            may_see(viewer, task.uid))
+            json_array_append_new(list, json_pack("{sI so sI ss?}", "pid", NUMBER(user->pid),
+                                                  "command", protocol_text(task.comm), "uid",
+                                                  NUMBER(task.uid), "advice", user->advice));
+    }
+    return list;
+}
+
 json_t *status_describe(const struct daemon_view *daemon, uid_t viewer)
 {
     json_t *list = json_array();
@@ -154,9 +193,10 @@ json_t *status_describe(const struct daemon_view *daemon, uid_t viewer)
     struct event_totals totals = process_tracker_totals(daemon->tracker);
 
     return json_pack(
-        "{ss sI ss sI sI sI sI so so so}", "version", JITSYM_VERSION, "pid", NUMBER(getpid()),
+        "{ss sI ss sI sI sI sI so so so so}", "version", JITSYM_VERSION, "pid", NUMBER(getpid()),
         "attach", kernel_uses_multi_links(daemon->services->kernel) ? "uprobe_multi" : "perf_event",
         "events", NUMBER(totals.events), "dropped", NUMBER(totals.dropped), "untracked",
         NUMBER(totals.untracked), "inspected", NUMBER(daemon->files->inspected), "journal",
-        describe_journal(daemon), "files", describe_files(daemon, viewer), "processes", list);
+        describe_journal(daemon), "files", describe_files(daemon, viewer), "processes", list,
+        "unnamed", describe_unnamed(daemon, viewer));
 }

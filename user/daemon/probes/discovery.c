@@ -67,6 +67,8 @@ static void notice_mappings(const struct scan *scan)
             file_table_notice(
                 scan->discovery->files,
                 &(struct sighting){scan->task, *mapping, .since = scan->job.pending.since});
+        if (mapping->nameless_code && mapping->end - mapping->start >= COPY_SIZE_MIN)
+            jit_users_suspect(&scan->discovery->jit_users, scan->pid, scan->job.pending.since);
         if (mapping->nameless_code && mapping > mappings->items &&
             mapping->start - mapping[-1].end <= SEGMENT_GAP_MAX)
             notice_neighbour(scan, mapping, mapping - 1);
@@ -188,6 +190,10 @@ static void on_mapping(pid_t pid, const struct inode_id *inode, void *context)
 {
     struct discovery *discovery = context;
 
+    if (!inode) {
+        jit_users_suspect(&discovery->jit_users, pid, clock_now());
+        return;
+    }
     discovery->new_programs += pid != discovery->last_pid;
     discovery->last_pid = pid;
     if (!file_table_is_plain(discovery->files, inode))
@@ -235,6 +241,7 @@ void discovery_rescan(struct discovery *discovery)
         note_failure(discovery, discovery->stopped ? 0 : r);
         return;
     }
+    jit_users_prune(&discovery->jit_users, &tasks);
     read_events(&discovery->events_watch);
     VECTOR_FOREACH (task, &tasks)
         if (task->executable_pages && has_changed(discovery, task))
@@ -256,6 +263,7 @@ void discovery_init(struct discovery *discovery, const struct services *services
     *discovery = (struct discovery){
         .services = services,
         .files = files,
+        .jit_users = {services},
         .rescan = {services->loop, on_rescan},
         .events_watch = {read_events, PAUSE_MIN, PAUSE_MAX},
         .storm = {services->loop, on_storm_timer},

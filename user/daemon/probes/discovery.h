@@ -7,10 +7,12 @@
 #include "capture/mapping_events.h"
 #include "daemon/batch_watch.h"
 #include "daemon/probes/file_table.h"
+#include "daemon/probes/jit_users.h"
 
 struct discovery {
     const struct services *services;
     struct file_table *files;
+    struct jit_users jit_users;
     struct scan_queue requests;
     struct scan *scans; /* that are under way, by pid */
     task_list known;    /* as of the last scan of all, by pid */

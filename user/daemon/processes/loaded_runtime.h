@@ -20,6 +20,7 @@ struct loaded_runtime {
     uint64_t verified;       /* when its breakpoints were last seen to be in */
     unsigned rewrites;       /* how often they were found missing since then */
     bool had_probes;         /* ever, or by a fork */
+    bool has_sent;           /* an event */
     bool asleep;             /* it has none, and is not polled either, for want of demand */
     bool suspends_file;      /* for a debugger */
     struct reason unfit;     /* why it can never have probes, or "" */

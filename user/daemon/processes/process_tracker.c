@@ -247,6 +247,7 @@ static void on_code(struct process_tracker *tracker, const struct event *event)
                                    : loaded_runtime_ask_rundown)(runtime, event->time);
     } else if (loaded_runtime_takes(runtime, event->time)) {
         runtime->seen = MAX(runtime->seen, event->time);
+        runtime->has_sent = true;
         decode_queue_add_event(&tracked->queue, runtime, event);
     }
     tracked->last_event = MAX(tracked->last_event, event->time);

@@ -3,6 +3,28 @@
 #include "base/text.h"
 #include "journal/process_history.h"
 
+#define UNNAMED_KEPT 1024
+#define UNNAMED_TOLD 10 /* at a time */
+
+static void count_unnamed(struct naming_tally *tally, const struct sample *sample, bool is_served)
+{
+    VECTOR_FOREACH (process, &tally->unnamed) {
+        if (process->pid == sample->pid && process->serial == sample->process->serial) {
+            process->samples++;
+            return;
+        }
+    }
+    if (tally->unnamed.count == UNNAMED_KEPT)
+        return;
+
+    const char *advice = address_spaces_advice(tally->spaces, sample->pid);
+
+    /* A process that is served has a few such samples as it starts, and its runtime's row. */
+    VECTOR_PUSH(&tally->unnamed, (struct unnamed_process){sample->pid, sample->process->serial,
+                                                          xstrdup(sample->process->name), advice,
+                                                          !is_served || advice, 1});
+}
+
 static int add(struct sample_view *view, const struct sample *sample)
 {
     struct naming_tally *tally = CONTAINER_OF(view, struct naming_tally, view);
@@ -30,6 +52,8 @@ static int add(struct sample_view *view, const struct sample *sample)
         if (text_equal(item->runtime ?: "", runtime ?: ""))
             row = item;
     row = row ?: VECTOR_PUSH(&tally->runtimes, (struct runtime_tally){runtime});
+    if (!symbol && !has_name)
+        count_unnamed(tally, sample, runtime);
     row->samples++;
     row->named += symbol && !leaf->hides_method;
     row->inferred += symbol && !leaf->hides_method && leaf->code.time > sample->time;
@@ -44,9 +68,36 @@ struct naming_tally naming_tally_new(void)
 void naming_tally_free(struct naming_tally *tally)
 {
     free(tally->runtimes.items);
+    VECTOR_FOREACH (process, &tally->unnamed)
+        free(process->name);
+    free(tally->unnamed.items);
 }
 
-void naming_tally_log(const struct naming_tally *tally)
+static int compare_samples(const void *a, const void *b)
+{
+    return COMPARE(((const struct unnamed_process *)b)->samples,
+                   ((const struct unnamed_process *)a)->samples);
+}
+
+void naming_tally_log_unnamed(struct naming_tally *tally)
+{
+    unsigned told = 0;
+
+    VECTOR_SORT(&tally->unnamed, compare_samples);
+    VECTOR_FOREACH (process, &tally->unnamed) {
+        if (!process->needs_telling || told++ >= UNNAMED_TOLD)
+            continue;
+        process->needs_telling = false;
+        if (process->advice)
+            log_message("pid %u (%s) has JIT code with no names: %s", process->pid, process->name,
+                        process->advice);
+        else
+            log_message("pid %u (%s) has JIT code with no names; see jitsym doctor %u",
+                        process->pid, process->name, process->pid);
+    }
+}
+
+void naming_tally_log(struct naming_tally *tally)
 {
     uint64_t whole = tally->stacks - tally->cut_stacks;
 
@@ -65,10 +116,10 @@ void naming_tally_log(const struct naming_tally *tally)
                         row->samples, 100.0 * (double)row->named / (double)row->samples,
                         row->inferred ? inferred : "");
         else
-            log_message("%lu JIT samples are of processes that jitsymd did not serve; see jitsym "
-                        "doctor PID",
+            log_message("%lu JIT samples are of processes that jitsymd did not serve",
                         row->samples);
     }
+    naming_tally_log_unnamed(tally);
     if (tally->runtimes.count == 0)
         log_message("no sample is in JIT code");
 }
