@@ -1,8 +1,10 @@
 VERSION := 0.1.0
 PREFIX ?= /usr/local
 UNITDIR ?= $(PREFIX)/lib/systemd/system
-BUILD ?= build
-ARCH := $(shell uname -m)
+HOST_ARCH := $(patsubst aarch64,arm64,$(shell uname -m))
+ARCH := $(HOST_ARCH)
+IS_CROSS := $(filter-out $(HOST_ARCH),$(ARCH))
+BUILD ?= build$(if $(IS_CROSS),/$(ARCH))
 CLANG ?= clang
 BPFTOOL ?= $(shell scripts/find-tool bpftool)
 # Debian's and Ubuntu's own Python, which is the one that has their pytest.
@@ -13,6 +15,19 @@ JOBS := -j$(shell nproc)
 ifeq ($(wildcard user/arch/$(ARCH)),)
 $(error jitsymd does not support $(ARCH); it supports $(shell ls -d user/arch/*/ | cut -d/ -f3))
 endif
+include user/arch/$(ARCH)/build.mk
+
+# A cross build has Debian's libraries in a folder of its own, and runs its programs under QEMU.
+ifneq ($(IS_CROSS),)
+SYSROOT := $(abspath $(BUILD))/sysroot
+CC := $(TRIPLET)-gcc --sysroot=$(SYSROOT)
+AR := $(TRIPLET)-ar
+EMULATOR := qemu-$(firstword $(subst -, ,$(TRIPLET))) -L $(SYSROOT)
+PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
+	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(TRIPLET)/pkgconfig:$(SYSROOT)/usr/share/pkgconfig pkg-config
+endif
+PKG_CONFIG ?= pkg-config
+export ARCH DEBIAN_ARCH EMULATOR SYSROOT TRIPLET
 
 LIBRARIES := libbpf libelf libdw libsystemd jansson libzstd zlib libmicrohttpd ncursesw libprotobuf-c liblzma
 LIBBPF_OLDEST := 1.1
@@ -23,18 +38,21 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iquote . \
 	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
 	-isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) -Wmissing-prototypes -pthread \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lresolv -lZydis
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
+LDLIBS = -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lresolv $(ARCH_LIBRARIES)
 VMLINUX ?= -Ivmlinux/$(ARCH)
 BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . \
-	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' -idirafter /usr/include/$(ARCH)-linux-gnu
+	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' $(if $(SYSROOT),--sysroot=$(SYSROOT)) \
+	-idirafter $(SYSROOT)/usr/include/$(TRIPLET)
 
-BPF_SOURCES := $(wildcard bpf/*.bpf.c bpf/runtimes/*/*.bpf.c)
-# A folder or a file that is named for an architecture is built only for that one.
+# A folder or a file that is named for an architecture is built only for that one. A runtime that
+# is not ported is left out.
 ARCHES := $(notdir $(patsubst %/,%,$(wildcard user/arch/*/)))
-FOREIGN := $(foreach other,$(filter-out $(ARCH),$(ARCHES)),user/arch/$(other)/% %/$(other).c)
+FOREIGN := $(foreach other,$(filter-out $(ARCH),$(ARCHES)),user/arch/$(other)/% %/$(other).c) \
+	$(foreach name,$(UNPORTED),bpf/runtimes/$(name)/% user/runtimes/$(name)/% tests/unit/runtimes/$(name)%)
+BPF_SOURCES := $(filter-out $(FOREIGN),$(wildcard bpf/*.bpf.c bpf/runtimes/*/*.bpf.c))
 SOURCES := $(filter-out $(FOREIGN),$(sort $(shell find user -name '*.c')))
-UNIT_SOURCES := $(sort $(shell find tests/unit -name '*.c'))
+UNIT_SOURCES := $(filter-out $(FOREIGN),$(sort $(shell find tests/unit -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/%.o,$1)
 BPF_OBJECTS := $(call objects,$(BPF_SOURCES))
 SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
@@ -51,11 +69,16 @@ MAKEFLAGS += --no-print-directory
 
 all: $(BUILD)/jitsymd $(BUILD)/jitsym $(BUILD)/libjitsym-itt.so
 
+%/sysroot/.whole: scripts/install-packages
+	$(call say,SYSROOT,$(@D))
+	$(Q)scripts/install-packages build cross-$(ARCH)
+	$(Q)scripts/make-sysroot $(DEBIAN_ARCH) $(@D) $$(scripts/install-packages --list libraries)
+
 .PHONY: check-libbpf
-check-libbpf:
-	$(Q)pkg-config --atleast-version=$(LIBBPF_OLDEST) libbpf || { \
+check-libbpf: $(SYSROOT:%=%/.whole)
+	$(Q)$(PKG_CONFIG) --atleast-version=$(LIBBPF_OLDEST) libbpf || { \
 		echo "jitsymd needs libbpf $(LIBBPF_OLDEST) or later, and this machine has" \
-			"$$(pkg-config --modversion libbpf 2>/dev/null || echo none)." \
+			"$$($(PKG_CONFIG) --modversion libbpf 2>/dev/null || echo none)." \
 			"Build on Debian 12, Ubuntu 24.04 or later, and run the result of 'make image' here;" \
 			"or install a newer libbpf, and name its folder in PKG_CONFIG_PATH." >&2; false; }
 
@@ -77,11 +100,11 @@ $(BUILD)/%.o: %.c Makefile | $(SKELETONS)
 
 $(BUILD)/user/profile/views/flame_graph.o: $(wildcard user/profile/views/*.js user/profile/views/*.css)
 
-$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: user/formats/%.proto
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: user/formats/%.proto | check-libbpf
 	$(call say,PROTOC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)protoc-c -I$(<D) --c_out=$(@D) $<
-$(BUILD)/proto/%.o: $(BUILD)/proto/%.c
+$(BUILD)/proto/%.o: $(BUILD)/proto/%.c | check-libbpf
 	$(call say,CC,$@)
 	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 $(BUILD)/user/formats/pprof.o: $(BUILD)/proto/pprof.pb-c.h

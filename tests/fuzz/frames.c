@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct machine_frame frame = {{[REGISTER_SP] = ADDRESS, [REGISTER_FP] = ADDRESS + offset}};
 
         for (enum frame_path path = PATH_TO_RETURN; path <= PATH_FROM_ENTRY; path++)
-            if (arch_find_frame_rule(&code, ADDRESS, ADDRESS + offset, path, &rule))
+            if (frame_rule_find(&code, ADDRESS, ADDRESS + offset, path, &rule))
                 origin_value(&rule.registers[REGISTER_PC], &frame, &stack);
         cfi_step(cfi, offset, &stack, &frame);
     }

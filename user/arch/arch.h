@@ -40,6 +40,8 @@ int arch_call_sites(const struct machine_code *function, uint64_t callee, unsign
                     call_site_list *sites);
 /* Whether a probe on the first instruction is cheap, because the kernel need not single-step it. */
 bool arch_is_emulated(const struct machine_code *code);
+/* Whether the kernel can put a probe on the first instruction at all. */
+bool arch_can_be_probed(const struct machine_code *code);
 /* Whether one of its instructions begins at the address. */
 bool arch_begins_instruction(const struct machine_code *function, uint64_t address);
 /* Appends the function's return instructions. -EILSEQ unless all of it decodes. */
@@ -95,7 +97,8 @@ bool arch_spilled_argument(const struct machine_code *function, unsigned argumen
 
 /* Whether the code begins with a whole instruction that pushes. */
 bool arch_is_push(const struct machine_code *code);
-/* Or with a jump through a pointer in its own file, as in a procedure linkage table. */
+/* Or with a jump through a pointer in its own file, or what leads up to one, as in a procedure
+ * linkage table. */
 bool arch_is_linkage_jump(const struct machine_code *code);
 
 /* Whether the instruction that ends at `address` can be a call. */
@@ -115,5 +118,7 @@ void arch_outward_references(const struct machine_code *code, reference_list *re
 void arch_move_reference(struct machine_code *code, const struct reference *reference,
                          uint64_t target);
 
+/* `stack` is any address in a stack of the process, which tells how wide its addresses are. */
+uint64_t arch_strip_signature(uint64_t return_address, uint64_t stack);
 /* From the registers of a perf sample, which has one for each bit of `mask`, to DWARF's order. */
 void arch_take_registers(uint64_t mask, const uint64_t *sampled, uint64_t ret[ARCH_REGISTERS]);

@@ -40,14 +40,16 @@ struct frame_rule {
     enum frame_exit exit;
     struct origin registers[ARCH_REGISTERS]; /* once the return address is off the stack */
     struct origin target;
-    bool passes_call; /* for PATH_FROM_ENTRY, whether there is a call on the way */
+    bool passes_call; /* whether there is a call on the way */
     /* At the exit, the words around the frame pointer, which the path may have stored itself. */
     struct origin frame_words[FRAME_WORDS_BELOW + FRAME_WORDS_ABOVE];
 };
 
 /* `entry` is where the code's calls go, and matters only for PATH_FROM_ENTRY. */
-bool arch_find_frame_rule(const struct machine_code *code, uint64_t entry, uint64_t address,
-                          enum frame_path path, struct frame_rule *ret);
+bool frame_rule_find(const struct machine_code *code, uint64_t entry, uint64_t address,
+                     enum frame_path path, struct frame_rule *ret);
+/* That of any function's first instruction, and of code that only jumps on. */
+struct frame_rule frame_rule_at_entry(void);
 
 /* 0 if it is lost, or lies outside the copy of the stack. */
 static inline uint64_t origin_value(const struct origin *origin, const struct machine_frame *frame,

@@ -258,16 +258,18 @@ int cfi_step(struct cfi *cfi, uint64_t address, const struct stack_copy *stack,
     struct evaluation evaluation = {stack, frame};
     Dwarf_Frame *rules = find_rules(cfi, address);
     struct machine_frame caller = *frame;
+    uint64_t return_address = frame->registers[REGISTER_RETURN];
+    bool is_signal;
     Dwarf_Op *ops;
     size_t count;
 
-    if (!rules || dwarf_frame_info(rules, NULL, NULL, &caller.interrupted) != REGISTER_PC)
+    if (!rules || dwarf_frame_info(rules, NULL, NULL, &is_signal) != REGISTER_RETURN)
         return -ENOENT;
     if (dwarf_frame_cfa(rules, &ops, &count) < 0 ||
         !evaluate(&evaluation, ops, count, &evaluation.cfa))
         return -EFAULT;
 
-    int r = restore(&evaluation, rules, REGISTER_PC, &caller.registers[REGISTER_PC]);
+    int r = restore(&evaluation, rules, REGISTER_RETURN, &return_address);
 
     if (r <= 0)
         return r;
@@ -275,6 +277,8 @@ int cfi_step(struct cfi *cfi, uint64_t address, const struct stack_copy *stack,
     for (int number = 0; number < REGISTER_PC; number++)
         if (restore(&evaluation, rules, number, &caller.registers[number]) < 0)
             caller.registers[number] = 0;
+    frame_return_to(&caller, stack, return_address);
+    caller.interrupted = is_signal;
     *frame = caller;
     return 1;
 }

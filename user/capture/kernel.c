@@ -81,6 +81,8 @@ static int open_objects(struct kernel *kernel, const struct kernel_options *opti
     bpf_map__set_max_entries(kernel->skeleton->maps.scratch,
                              2 * get_nprocs_conf() + SPARE_SCRATCH_SLOTS);
     VECTOR_FOREACH (runtime, &options->runtimes) {
+        if (!(*runtime)->bpf_object)
+            continue;
         open_options.object_name = (*runtime)->name;
 
         size_t size;

@@ -122,8 +122,7 @@ static bool step_out_of_linkage(struct unwinder *unwinder, const struct region *
                                 registers[REGISTER_PC]};
 
     return unwinding->frame.interrupted && native_files_read(unwinder->natives, region, &jump) &&
-           arch_is_linkage_jump(&jump) &&
-           unwinding_return(unwinding, registers[REGISTER_SP], false);
+           arch_is_linkage_jump(&jump) && unwinding_return_at_once(unwinding);
 }
 
 static bool step_by_own_cfi(struct unwinder *unwinder, const struct range *range)

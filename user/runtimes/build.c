@@ -104,6 +104,9 @@ int build_probe(struct build *build, struct elf_file *file, uint64_t address, ui
         elf_file_read(file, address, site.code, sizeof(site.code)) < 0)
         return refuse(&build->refusal, -ENOEXEC, "the hook at %#lx is outside the file's code",
                       address);
+    if (!arch_can_be_probed(&(struct machine_code){site.code, sizeof(site.code), address}))
+        return refuse(&build->refusal, -ENOEXEC, "the kernel cannot probe the instruction at %#lx",
+                      address);
     /* A debug file is not the file that runs, and one container's may be wrong for all others. */
     if (elf_file_has_adopted_symbols(file) && !begins_instruction(file, address))
         return refuse(&build->refusal, -ENOEXEC, "its debug file does not fit it at %#lx", address);

@@ -124,7 +124,7 @@ struct runtime {
 
     /* It is left out of a file that also holds a runtime with a rundown, whose names are better. */
     bool yields;
-    const void *(*bpf_object)(size_t *ret_size);
+    const void *(*bpf_object)(size_t *ret_size); /* NULL if it refuses every file */
     /*
      * Fills in the build. Returns -ENOENT, quickly, if the file is not this runtime, and any other
      * error, with build->refusal set, if it is but cannot be served.

@@ -54,8 +54,7 @@ const struct frame_rule *unwinding_rule(struct unwinding *unwinding, enum frame_
             forget_rules(unwinding);
         cached = NEW(struct cached_rule);
         cached->key = key;
-        cached->found =
-            arch_find_frame_rule(&code, entry_of(unwinding, &code), pc, path, &cached->rule);
+        cached->found = frame_rule_find(&code, entry_of(unwinding, &code), pc, path, &cached->rule);
         HASH_ADD(hh, unwinding->rules, key, sizeof(key), cached);
     }
     return cached->found ? &cached->rule : NULL;
@@ -64,14 +63,14 @@ const struct frame_rule *unwinding_rule(struct unwinding *unwinding, enum frame_
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp)
 {
     struct machine_frame caller = unwinding->frame;
-    uint64_t *registers = caller.registers;
+    uint64_t *registers = caller.registers, address;
 
     if (slot < registers[REGISTER_SP] || slot % WORD ||
-        !stack_read(&unwinding->stack, slot, &registers[REGISTER_PC]) ||
+        !stack_read(&unwinding->stack, slot, &address) ||
         (saved_fp && !stack_read(&unwinding->stack, slot - WORD, &registers[REGISTER_FP])))
         return false;
     registers[REGISTER_SP] = slot + WORD;
-    caller.interrupted = false;
+    frame_return_to(&caller, &unwinding->stack, address);
     if (!unwinding->is_code(unwinding, frame_address(&caller)))
         return false;
     unwinding->frame = caller;
@@ -84,8 +83,9 @@ bool unwinding_follow_rule(struct unwinding *unwinding, const struct frame_rule 
     struct machine_frame caller = {};
 
     for (int i = 0; i < ARCH_REGISTERS; i++)
-        if (ARCH_CALLEE_SAVED >> i & 1 || i == REGISTER_SP || i == REGISTER_PC)
+        if (ARCH_CALLEE_SAVED >> i & 1 || i == REGISTER_SP)
             caller.registers[i] = unwinding_value(unwinding, &rule->registers[i]);
+    caller.registers[REGISTER_PC] = unwinding_return_address(unwinding, rule);
     if (!unwinding->is_code(unwinding, frame_address(&caller)))
         return false;
     if (fp->base == REGISTER_SP && fp->loads == 0) {
@@ -96,6 +96,13 @@ bool unwinding_follow_rule(struct unwinding *unwinding, const struct frame_rule 
     }
     unwinding->frame = caller;
     return true;
+}
+
+bool unwinding_return_at_once(struct unwinding *unwinding)
+{
+    const struct frame_rule rule = frame_rule_at_entry();
+
+    return unwinding_follow_rule(unwinding, &rule);
 }
 
 bool unwinding_follow_return(struct unwinding *unwinding)
@@ -125,7 +132,7 @@ bool unwinding_return_after_call(struct unwinding *unwinding, uint64_t slot)
 {
     uint64_t address;
 
-    return stack_read(&unwinding->stack, slot, &address) &&
+    return stack_read_return(&unwinding->stack, slot, &address) &&
            unwinding_is_after_native_call(unwinding, address) &&
            unwinding_return(unwinding, slot, false);
 }
@@ -133,8 +140,7 @@ bool unwinding_return_after_call(struct unwinding *unwinding, uint64_t slot)
 /* A path from the entry may not be the one that was taken, and a jump may be no tail call. */
 static bool follow_if_borne_out(struct unwinding *unwinding, const struct frame_rule *rule)
 {
-    return rule &&
-           may_return_to(unwinding, unwinding_value(unwinding, &rule->registers[REGISTER_PC])) &&
+    return rule && may_return_to(unwinding, unwinding_return_address(unwinding, rule)) &&
            unwinding_follow_rule(unwinding, rule);
 }
 
@@ -155,13 +161,19 @@ bool unwinding_follow_frame_pointer(struct unwinding *unwinding, bool is_kept)
     bool skips = !is_kept && !sp;
     uint64_t word;
 
+    /* A function that has yet to save its link register is not in the chain of frame pointers. */
+    if (!is_kept && REGISTER_RETURN != REGISTER_PC && unwinding->frame.interrupted)
+        skips |= !stack_read(&unwinding->stack, fp + WORD, &word) ||
+                 word != unwinding->frame.registers[REGISTER_RETURN];
     for (uint64_t slot = sp;
-         !is_kept && !skips && slot < fp && stack_read(&unwinding->stack, slot, &word);
+         !is_kept && !skips && slot < fp && stack_read_return(&unwinding->stack, slot, &word);
          slot += WORD)
         skips = unwinding->is_code(unwinding, word - 1) && may_return_to(unwinding, word);
     if (!unwinding_return(unwinding, fp + WORD, true))
         return false;
     unwinding->skipped = skips;
+    if (!is_kept && !ARCH_FRAME_RECORD_IS_ON_TOP)
+        unwinding->frame.registers[REGISTER_SP] = 0;
     return true;
 }
 

@@ -43,6 +43,13 @@ static inline uint64_t unwinding_value(const struct unwinding *unwinding,
     return origin_value(origin, &unwinding->frame, &unwinding->stack);
 }
 
+static inline uint64_t unwinding_return_address(const struct unwinding *unwinding,
+                                                const struct frame_rule *rule)
+{
+    return stack_plain_address(&unwinding->stack,
+                               unwinding_value(unwinding, &rule->registers[REGISTER_PC]));
+}
+
 /* Whether it is in native code, and follows a call as far as a copy of that code shows. */
 bool unwinding_is_after_native_call(const struct unwinding *unwinding, uint64_t address);
 
@@ -53,6 +60,8 @@ bool unwinding_is_after_native_call(const struct unwinding *unwinding, uint64_t 
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp);
 /* The same, for code that only native code calls. It checks that, against a slot that is wrong. */
 bool unwinding_return_after_call(struct unwinding *unwinding, uint64_t slot);
+/* For code that has no frame, and has left the return address where the call put it. */
+bool unwinding_return_at_once(struct unwinding *unwinding);
 /* By a rule, taking its exit for a return or a tail call. */
 bool unwinding_follow_rule(struct unwinding *unwinding, const struct frame_rule *rule);
 /* By the instructions from the frame's to a return. This is the surest way. */

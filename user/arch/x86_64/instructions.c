@@ -23,6 +23,12 @@ bool arch_is_emulated(const struct machine_code *code)
     return decoder_next(&decoder) && is_emulated(&decoder);
 }
 
+/* It refuses only instructions that no function begins with, and says so when it is asked to. */
+bool arch_can_be_probed(const struct machine_code *code)
+{
+    return true;
+}
+
 /* Which argument an operand's register holds; ARCH_ARGUMENTS if none. */
 static unsigned argument_in(const ZydisDecodedOperand *operand)
 {

@@ -15,3 +15,8 @@ void arch_take_registers(uint64_t mask, const uint64_t *sampled, uint64_t ret[AR
         ret[i] =
             mask >> bits[i] & 1 ? sampled[__builtin_popcountll(mask & ((1ULL << bits[i]) - 1))] : 0;
 }
+
+uint64_t arch_strip_signature(uint64_t return_address, uint64_t stack)
+{
+    return return_address;
+}

@@ -87,6 +87,6 @@ void hotspot_decode(struct instance *instance, const struct event *event, struct
 int hotspot_rundown(struct instance *instance, struct sink *sink);
 int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink);
 void hotspot_symbolize(struct expansion *expansion);
-/* These are in the file that is named for the architecture. */
+/* These two are in unwind.c. */
 bool hotspot_unwind(struct unwinding *unwinding, const struct range *range);
 bool hotspot_keeps_frame_pointer(struct unwinding *unwinding, const struct range *range);
