@@ -13,8 +13,6 @@ static const struct {
      "jitsym and perf read"},
     {"bun", "Bun's JIT is not supported; with BUN_JSC_useJITDump=1 it writes a jitdump, which "
             "jitsym reads"},
-    {"@(opcache.so|php|php[89]*|php-fpm*|libphp*)",
-     "PHP's JIT is not supported; with opcache.jit_debug=16 it writes a map for plain perf"},
     {"libpypy*", "PyPy's JIT is not supported, and writes no map for perf"},
     {"@(chrome|chromium)",
      "Chromium's JIT is not supported; with --no-sandbox "
