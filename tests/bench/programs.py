@@ -11,6 +11,7 @@ import julia
 import luajit
 import mono
 import node
+import php
 import ruby
 from rig import Child
 
@@ -108,6 +109,11 @@ PROGRAMS = {
     "luajit": Program(
         lambda: luajit.program("Debian"),
         lambda *_: luajit.LuaJIT(),
+        lambda child, _: child.ask("library(30)"),
+    ),
+    "php": Program(
+        lambda: php.jit_file("8.4"),
+        lambda _, own_map: php.PHP(jit_debug=php.OWN_MAP * own_map),
         lambda child, _: child.ask("library(30)"),
     ),
 }

@@ -40,6 +40,8 @@ CHURN = {
     "orc-postgres": "SELECT sum(relpages * 2) FROM pg_class WHERE relnatts > 1",
     "yjit": "define('m', 100, 40).tap { RubyVM::YJIT.code_gc }",
     "luajit": "jit.flush(), library(1)",
+    "php": "library(1)",
+    "php-functions": "spin(uniqid('f'), 0.001)",
 }
 
 

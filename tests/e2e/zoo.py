@@ -13,6 +13,7 @@ import julia
 import luajit
 import mono
 import node
+import php
 import postgres
 import ruby
 from rig import PRIVATE, WORKLOADS, Child, Minijit, cached, run
@@ -89,6 +90,8 @@ MORE_RUNTIMES = {
     "orc-postgres": (postgres.Standalone, postgres.OPEN_CURSOR, r"libLLVM\S*"),
     "yjit": (ruby.Ruby, "library(1)", r"libruby\.so\S*"),
     "luajit": (luajit.LuaJIT, "library(1)", "bin/luajit"),
+    "php": (php.PHP, "library(1)", r"opcache\.so"),
+    "php-functions": (lambda: php.PHP("8.5", "function"), "library(1)", "bin/php"),
 }
 ALL_RUNTIMES = RUNTIMES | MORE_RUNTIMES
 

@@ -18,7 +18,8 @@ struct php_layout {
     __u64 dasm_buf, dasm_end, zend_jit_traces, smm_shared_globals;
     /* The interpreter, or where another file has it, the pointer to it. */
     __u64 execute_ex, execute_ex_pointer;
-    __u32 jit_traces;                          /* zend_accel_shared_globals */
+    __u64 module_initialized; /* PHP's variable, if opcache is built in; otherwise 0 */
+    __u32 jit_traces;         /* zend_accel_shared_globals */
     __u32 last, opcodes, filename, line_start; /* zend_op_array */
     __u32 trace_size;                          /* of a zend_jit_trace_info */
     __u32 closures_have_place;                 /* whether their names end in a file and a line */

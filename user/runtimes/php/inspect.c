@@ -68,8 +68,9 @@ static int read_version(struct elf_file *file, struct build *build, struct php_l
                   id[0] ? id : "of unknown version");
 }
 
-/* The first `count` variables from which the function loads a pointer. */
-static bool find_loads(struct elf_file *file, const char *name, uint64_t *ret, size_t count)
+/* The first `count` variables from which the function loads at least `size` bytes. */
+static bool find_loads(struct elf_file *file, const char *name, size_t size, uint64_t *ret,
+                       size_t count)
 {
     AUTO_VECTOR operand_list operands = {};
     struct elf_symbol function;
@@ -82,7 +83,7 @@ static bool find_loads(struct elf_file *file, const char *name, uint64_t *ret, s
 
     arch_memory_operands(&code, &operands);
     VECTOR_FOREACH (operand, &operands)
-        if (found < count && operand->is_fixed && operand->loaded == sizeof(uint64_t))
+        if (found < count && operand->is_fixed && operand->loaded >= size)
             ret[found++] = operand->place;
     return found == count;
 }
@@ -92,14 +93,18 @@ static bool find_variables(struct elf_file *file, struct php_layout *layout)
     struct elf_symbol symbol;
     uint64_t loads[2], pointer;
 
-    if (!find_loads(file, "zend_jit_status", loads, ARRAY_SIZE(loads)))
+    if (!find_loads(file, "zend_jit_status", sizeof(*loads), loads, ARRAY_SIZE(loads)))
         return false;
     layout->dasm_buf = loads[0];
     layout->dasm_end = loads[1];
-    if (elf_file_symbol(file, "execute_ex", &symbol) == 0)
+    if (elf_file_symbol(file, "execute_ex", &symbol) == 0) {
+        if (!find_loads(file, "php_get_module_initialized", sizeof(bool), loads, 1))
+            return false;
+        layout->module_initialized = loads[0];
         layout->execute_ex = symbol.address;
-    else if (elf_file_import_pointer(file, "execute_ex", &pointer) == 0)
+    } else if (elf_file_import_pointer(file, "execute_ex", &pointer) == 0) {
         layout->execute_ex_pointer = pointer;
+    }
     if (layout->jit_traces) {
         if (elf_file_symbol(file, "smm_shared_globals", &symbol) < 0)
             return false;
@@ -107,7 +112,7 @@ static bool find_variables(struct elf_file *file, struct php_layout *layout)
         return true;
     }
     /* It resets the buffer through dasm_ptr, and then the table. */
-    if (!find_loads(file, "zend_jit_restart", loads, ARRAY_SIZE(loads)))
+    if (!find_loads(file, "zend_jit_restart", sizeof(*loads), loads, ARRAY_SIZE(loads)))
         return false;
     layout->zend_jit_traces = loads[1];
     return true;

@@ -46,7 +46,7 @@ int php_list_functions(struct instance *instance, const struct php_memory *memor
                        struct sink *sink);
 
 /* rundown.c */
-bool php_has_code(struct instance *instance);
+bool php_is_under_way(struct instance *instance);
 /* Sets instance->shared, unless that is set. */
 int php_find_shared(struct instance *instance);
 int php_rundown(struct instance *instance, struct sink *sink);

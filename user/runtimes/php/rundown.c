@@ -25,12 +25,15 @@ static bool read_buffer(const struct instance *instance, uint64_t *ret_start, ui
            PEEK(target, *ret_end, *ret_fill) == 0 && ret_fill->stubs_end;
 }
 
-bool php_has_code(struct instance *instance)
+/* As it starts, opcache.huge_code_pages replaces the program's code with a copy, but no library's.
+ */
+bool php_is_under_way(struct instance *instance)
 {
-    struct php_fill fill;
-    uint64_t start, end;
+    uint64_t variable = php_layout_of(instance->build)->module_initialized;
+    uint8_t initialized;
 
-    return read_buffer(instance, &start, &end, &fill);
+    return !variable ||
+           (PEEK(instance->target, instance->bias + variable, initialized) == 0 && initialized);
 }
 
 /* The buffer has a protection of its own, so the kernel shows opcache's memory in parts. */
