@@ -19,6 +19,7 @@ from rig import (
     Child,
     Daemon,
     as_entries,
+    breakpoints,
     jitsym,
     map_path,
     parse_map,
@@ -186,8 +187,11 @@ def test_what_a_worker_compiled_keeps_its_name_when_that_has_ended(probed, versi
     lasting = int(fpm.request("lasting", "getmypid()"))
     for number in range(4):
         if probed:
-            fpm.request("brief", "getmypid()")
+            worker = int(fpm.request("brief", "getmypid()"))
             daemon.sync()
+            assert daemon.describe(worker)["complete"] and breakpoints(
+                worker, php.jit_file(version)
+            )
         with daemon.paused():
             worker = fpm.request("brief", f"spin('brief{number}', 0.001)")
             wait_for(lambda worker=worker: not Path(f"/proc/{worker}").exists())

@@ -7,6 +7,7 @@
 #include "runtimes/php/php.h"
 
 #define STRETCH_SIZE MIB
+#define SEARCHED_MAX (2048 * MIB)
 #define OP_ARRAY_SIZE_MAX 256
 #define OP_ARRAYS_MAX (1024 * 1024UL)
 #define OPLINES_AT_ONCE 512
@@ -118,7 +119,8 @@ int php_list_functions(struct instance *instance, const struct php_memory *memor
 {
     AUTO_VECTOR op_array_list found = {}, compiled = {};
     struct php_function function;
-    int r = search(instance, memory, &found);
+    int r = memory->data_end - memory->traces > SEARCHED_MAX ? -E2BIG
+                                                             : search(instance, memory, &found);
 
     if (r < 0)
         return r;

@@ -1,7 +1,6 @@
 /* Lists the code in the buffer, while other processes may be adding to it or resetting it. */
 #include "runtimes/php/php.h"
 
-#define MEMORY_MAX (8192 * MIB)
 #define TRACES_MAX 100000 /* opcache.jit_max_root_traces, which counts side traces too */
 
 struct zend_shared_segment {
@@ -83,10 +82,7 @@ static int read_memory(const struct instance *instance, struct php_memory *ret,
                        ret->fill.stubs_end <= ret->fill.top && ret->fill.top <= end &&
                        end < instance->shared.end;
 
-    return is_in_order && segment.p == start && allocator.reserved == ret->buffer &&
-                   segment.pos <= MEMORY_MAX
-               ? 0
-               : -EBADMSG;
+    return is_in_order && segment.p == start && allocator.reserved == ret->buffer ? 0 : -EBADMSG;
 }
 
 /* `next` is the number that the next trace will get. */
