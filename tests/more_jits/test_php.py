@@ -189,9 +189,8 @@ def test_what_a_worker_compiled_keeps_its_name_when_that_has_ended(probed, versi
         if probed:
             worker = int(fpm.request("brief", "getmypid()"))
             daemon.sync()
-            assert daemon.describe(worker)["complete"] and breakpoints(
-                worker, php.jit_file(version)
-            )
+            assert daemon.describe(worker)["complete"]
+            assert breakpoints(worker, php.jit_file(version))
         with daemon.paused():
             worker = fpm.request("brief", f"spin('brief{number}', 0.001)")
             wait_for(lambda worker=worker: not Path(f"/proc/{worker}").exists())
@@ -236,7 +235,7 @@ def has_moved_its_code(child):
 
 
 @pytest.mark.parametrize("version", ["8.4", "8.5"])
-def test_a_php_that_moves_its_code_to_huge_pages_is_named_and_unharmed(version):
+def test_a_php_that_moves_its_code_to_huge_pages_is_named_and_unharmed(version, scratch):
     daemon = Daemon(NO_MAPS)
     child = PHP(version, jit_debug=DEBUG, huge_code_pages=1)
     assert has_moved_its_code(child)
@@ -244,6 +243,13 @@ def test_a_php_that_moves_its_code_to_huge_pages_is_named_and_unharmed(version):
         daemon.sync()
         child.ask("library(1)")
     assert assert_same_code(child.pid, own_entries(child)) >= 100
+    assert daemon.describe(child.pid)["polled"] == (version == "8.5")
+    child.ask("spin('moved', 0.01)")
+    daemon.sync()
+    with recording(scratch / "data", child.pid):
+        child.ask("spin('moved', 0.2)")
+    assert_all_named(scratch / "data", child, judge_by(own_entries(child)))
+    whole_share(stacks_of(scratch / "data"), ROOT)
     daemon.stop()
     child.ask("library(3)")
     assert child.finish() == 0
