@@ -94,15 +94,16 @@ static int list_traces(struct instance *instance, const struct php_memory *memor
     struct zend_jit_trace_info info;
     struct php_trace trace;
 
-    for (uint64_t id = 1; !sink_is_full(sink); id++) {
+    for (uint64_t id = 1;; id++) {
         if (PEEK(instance->target, memory->traces + id * layout->trace_size, info))
             return -EBADMSG;
         if (id == next)
             break;
         if (info.id != id || info.code_start < end)
             return -EBADMSG;
-        if (info.code_start >= memory->fill.top)
-            return 0; /* it is newer than this rundown */
+        /* Above the top, it is newer than this rundown. */
+        if (info.code_start >= memory->fill.top || sink_is_full(sink))
+            return 0;
         php_load_exits(instance, end, info.code_start, sink);
         if (php_read_trace(instance->target, layout, memory->traces, &info, &trace))
             php_load_trace(instance, &trace, sink);
