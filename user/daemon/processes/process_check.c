@@ -27,7 +27,8 @@ static bool has_code(struct instance *instance, struct target *target)
 static int is_under_way(const struct process_check *check, struct runtime_check *runtime,
                         struct target *target)
 {
-    int r = check->cpu_time >= START_UP_CPU_MAX;
+    /* The CPU time may be that of the program before an exec. */
+    int r = check->cpu_time >= START_UP_CPU_MAX && !runtime->instance.build->runtime->moves_itself;
 
     if (r == 0) {
         int left = startup_has_left_linker(target);

@@ -172,10 +172,5 @@ int php_inspect(struct elf_file *file, struct build *build)
         return refuse(&build->refusal, -ENOTSUP,
                       "the variables of this PHP's JIT are not where PHP %s has them",
                       build->version.text);
-    /* The daemon takes a second of CPU as proof of a start, though that may predate an exec. */
-    if (layout->module_initialized) {
-        reason_set(&build->unhooked, "opcache.huge_code_pages could copy a breakpoint");
-        return 0;
-    }
     return probe_protectors(file, build);
 }

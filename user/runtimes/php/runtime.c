@@ -52,6 +52,7 @@ const struct runtime php_runtime = {
     .bpf_object = php_bpf__elf_bytes,
     .inspect = php_inspect,
     .has_code = php_is_under_way,
+    .moves_itself = true,
     .decode = decode,
     .rundown = php_rundown,
     .shares_code = true,
