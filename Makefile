@@ -36,12 +36,12 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 C_OPTIONS = -std=gnu17 -D_GNU_SOURCE -DJITSYM_VERSION='"$(VERSION)"' -Iuser -iquote . \
-	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' \
+	-DARCH_CONSTANTS_HEADER='"arch/$(ARCH)/constants.h"' $(ARCH_DEFINES) \
 	-isystem $(BUILD)/bpf -isystem $(BUILD)/proto $(WARNINGS) -Wmissing-prototypes -pthread \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 LDLIBS = -pthread -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lresolv $(ARCH_LIBRARIES)
 VMLINUX ?= -Ivmlinux/$(ARCH)
-BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . \
+BPF_OPTIONS = -std=gnu17 -target bpf -mcpu=v3 -O2 -g $(WARNINGS) $(VMLINUX) -iquote . $(ARCH_DEFINES) \
 	-DARCH_REGISTERS_HEADER='"bpf/arch/$(ARCH).h"' $(if $(SYSROOT),--sysroot=$(SYSROOT)) \
 	-idirafter $(SYSROOT)/usr/include/$(TRIPLET)
 
@@ -62,7 +62,7 @@ say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
 .PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
-.PHONY: test-heap-frames test-more-jits test-platforms test-reports test-sampling
+.PHONY: test-arm64 test-heap-frames test-more-jits test-platforms test-reports test-sampling
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -207,6 +207,13 @@ test-platforms:
 	$(Q)scripts/install-packages build test platforms
 	$(Q)$(MAKE) $(JOBS) all
 	$(Q)$(PYTEST) -q tests/platforms $(TESTS)
+
+# Cross-builds, and tests in an emulated machine. With TESTS=--short, only a few of its tests.
+test-arm64:
+	$(Q)scripts/install-packages build test cross-arm64 arm64
+	$(Q)$(MAKE) $(JOBS) ARCH=arm64 BUILD=$(BUILD)/arm64 all
+	$(Q)JITSYM_BUILD=$(abspath $(BUILD))/arm64 PYTHONPATH=tests/e2e scripts/sandbox \
+		$(PYTHON) -B tests/arm64/boot.py $(PROGRESS)=1 $(TESTS)
 
 # A part of the end-to-end tests, with the programs under ASan and UBSan, and a part under TSan.
 # Left out are a test that preloads a library into the daemon, and one that measures its memory.

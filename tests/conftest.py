@@ -67,6 +67,9 @@ def programs():
     PRIVATE.mkdir()
     for name in ("jitsymd", "jitsym", "libjitsym-itt.so"):
         shutil.copy(Path(os.environ["JITSYM_BUILD"]) / name, PRIVATE)
+    if (prebuilt := Path(os.environ["JITSYM_BUILD"]) / "workloads").exists():
+        shutil.copytree(prebuilt, PRIVATE, dirs_exist_ok=True)  # for a machine with no compilers
+        return
     cc = ("cc", "-O2", "-D_GNU_SOURCE", "-fno-omit-frame-pointer", "-pthread", "-o")
     run(*cc, PRIVATE / "minijit", WORKLOADS / "minijit.c", WORKLOADS / "notify.c")
     run(*cc, PRIVATE / "minijit-bare", WORKLOADS / "minijit.c")

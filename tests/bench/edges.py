@@ -20,6 +20,16 @@ SAMPLE, MMAP2, USER_PART = 9, 10, 2**64 - 512
 STAND_IN, OUTLINE = 1 << 58, 1 << 57  # the bits of addresses in a chain that has inlined functions
 BEFORE_THE_CHAIN = 0x103CF  # the bits of sample_type that each put a word there
 CALL_LENGTH_MAX, ENTRY_SIZE_MAX, FOLLOWED_MAX = 8, 96, 3000
+IS_ARM64 = os.uname().machine == "aarch64"
+CALL_LENGTHS = (4,) if IS_ARM64 else range(2, CALL_LENGTH_MAX + 1)
+# arm64's mnemonics, and what x86-64 calls the like.
+X86_MNEMONICS = {
+    r"bl(r\w*)?": "call",
+    r"b(r(a\w+)?)?": "jmp",
+    r"b\.\w+|[ct]bn?z": "jcc",
+    r"ret\w*": "ret",
+    r"brk|udf|dcps\d": "ud2",
+}
 # What is entered by a signal, by a changed return address, or from a call that it then retargets.
 NOT_CALLED = re.compile(
     r"SafepointBlob|DeoptimizationBlob|ExceptionBlob|InlineCacheBuffer|I2C/C2I adapters"
@@ -91,6 +101,13 @@ def stacks(path, made):
             )
 
 
+def in_x86_terms(address, size, mnemonic, operand):
+    for pattern, like in X86_MNEMONICS.items():
+        if re.fullmatch(pattern, mnemonic):
+            return address, size, like, operand.split()[-1].lstrip("#") if operand else ""
+    return address, size, mnemonic, operand
+
+
 class MachineCode:
     """Of a process, which it stops."""
 
@@ -103,7 +120,11 @@ class MachineCode:
         lines = re.findall(r"^(\w+)-(\w+) ..x. (\w+) \S+ \S+ *(.*)", maps, re.MULTILINE)
         self.mappings = [Mapping(*(int(n, 16) for n in line[:3]), line[3]) for line in lines]
         self.memory = f"/proc/{pid}/mem"
-        self.decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+        self.decoder = (
+            capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+            if IS_ARM64
+            else capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+        )
         self.reach = functools.cache(self.reach)
 
     def mapping_at(self, address):
@@ -125,7 +146,8 @@ class MachineCode:
         in_file = NATIVE_FILE.search(mapping.file) and Path(mapping.file).exists()
         with open(mapping.file if in_file else self.memory, "rb") as source:
             offset = address - mapping.start + mapping.offset if in_file else address
-            return list(self.decoder.disasm_lite(os.pread(source.fileno(), size, offset), address))
+            found = self.decoder.disasm_lite(os.pread(source.fileno(), size, offset), address)
+            return list(itertools.starmap(in_x86_terms, found) if IS_ARM64 else found)
 
     def describe(self, place):
         mapping = self.mapping_at(place.address)
@@ -185,7 +207,7 @@ class MachineCode:
             return True
         calls = any(
             mnemonic == "call" and size == length and self.leads_to(operand, callee)
-            for length in range(2, CALL_LENGTH_MAX + 1)
+            for length in CALL_LENGTHS
             for _, size, mnemonic, operand in self.decode(caller.address + 1 - length, length)[:1]
         )
         return None if not calls and self.is_retired(caller) else calls

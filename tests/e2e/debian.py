@@ -23,7 +23,11 @@ def mirror():
 
 @functools.cache
 def apt_options(suite):
-    """For an apt that knows only that release, and has nothing installed."""
+    """For an apt that knows only that release, and has nothing installed.
+
+    The name may end in another architecture, as in trixie:arm64.
+    """
+    suite, _, architecture = suite.partition(":")
     state = Path(tempfile.mkdtemp(dir=PRIVATE))
     (state / "lists/partial").mkdir(parents=True)
     (state / "status").touch()
@@ -39,6 +43,8 @@ def apt_options(suite):
         "APT::Sandbox::User": "root",
         "Acquire::Languages": "none",
     }
+    if architecture:
+        settings |= {"APT::Architecture": architecture, "APT::Architectures": architecture}
     options = [f"-o{name}={value}" for name, value in settings.items()]
     run("apt-get", *options, "-qq", "update", timeout=1800)
     return options
@@ -62,20 +68,22 @@ def unpacked(name, *packages):
     return cached(name, lambda tree: unpack(tree, STABLE, packages))
 
 
+def unpack_system(tree, suite, packages):
+    unpack(tree, suite, needed_by(suite, *packages))
+    for folder in ("lib", "lib64"):
+        if (tree / folder).is_symlink():
+            continue
+        if (tree / folder).exists():  # before Debian 13
+            run("cp", "-a", tree / folder, tree / "usr")
+            shutil.rmtree(tree / folder)
+        (tree / folder).symlink_to(f"usr/{folder}")
+    for folder in ("dev", "proc", "tmp"):
+        (tree / folder).mkdir(exist_ok=True)
+
+
 def system(name, suite, *packages):
     """A root that has those packages with their libraries, and can be entered by entering()."""
-
-    def make(tree):
-        unpack(tree, suite, needed_by(suite, *packages))
-        for folder in ("lib", "lib64"):
-            if (tree / folder).exists():  # before Debian 13
-                run("cp", "-a", tree / folder, tree / "usr")
-                shutil.rmtree(tree / folder)
-            (tree / folder).symlink_to(f"usr/{folder}")
-        for folder in ("dev", "proc", "tmp"):
-            (tree / folder).mkdir(exist_ok=True)
-
-    return cached(name, make)
+    return cached(name, lambda tree: unpack_system(tree, suite, packages))
 
 
 def entering(root):

@@ -27,8 +27,8 @@ poweroff -f
 """
 
 
-def fetch_kernel(directory, suite):
-    needed = debian.needed_by(suite, "linux-image-amd64")
+def fetch_kernel(directory, suite, package="linux-image-amd64"):
+    needed = debian.needed_by(suite, package)
     debian.unpack(directory, suite, [name for name in needed if re.match(r"linux-.*\d", name)])
     if not (directory / "lib").exists():
         (directory / "lib").symlink_to("usr/lib")
@@ -36,16 +36,16 @@ def fetch_kernel(directory, suite):
     run("depmod", "-b", directory, release.name)
 
 
-def make_initrd(kernel, scratch):
+def make_initrd(kernel, scratch, init, busybox="/bin/busybox", more_modules=()):
     (release,) = (kernel / "lib/modules").iterdir()
     tree = scratch / "initrd"
     (tree / "bin").mkdir(parents=True)
-    shutil.copy("/bin/busybox", tree / "bin")
-    wanted = ("--show-depends", "-a", "virtio_pci", "9pnet_virtio", "9p")
+    shutil.copy(busybox, tree / "bin")
+    wanted = ("--show-depends", "-a", "virtio_pci", "9pnet_virtio", "9p", *more_modules)
     listed = run("modprobe", "-d", kernel, "-S", release.name, *wanted).stdout
     modules = list(dict.fromkeys(re.findall(r"^insmod (\S+)", listed, re.MULTILINE)))
     (tree / "modules").write_text(" ".join(Path(shutil.copy(path, tree)).name for path in modules))
-    (tree / "init").write_text(INIT.format(scratch=scratch))
+    (tree / "init").write_text(init)
     (tree / "init").chmod(0o755)
     run("sh", "-c", "find . | cpio -o -H newc >../initrd.cpio", cwd=tree)
     return scratch / "initrd.cpio"
@@ -61,7 +61,8 @@ def run_script(script, scratch, linux="6.1"):
         *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", 2, "-m", 3072),
         *("-nic", "none", "-nographic", "-no-reboot"),
         *("-kernel", next(path for path in kernel.rglob("vmlinuz*") if path.is_file())),
-        *("-initrd", make_initrd(kernel, scratch), "-append", "console=ttyS0 quiet panic=-1"),
+        *("-initrd", make_initrd(kernel, scratch, INIT.format(scratch=scratch))),
+        *("-append", "console=ttyS0 quiet panic=-1"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
         *("-virtfs", f"local,path={scratch},mount_tag=scratch,security_model=none"),
         input="",

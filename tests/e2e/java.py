@@ -37,7 +37,8 @@ def tool(version, name):
 @functools.cache
 def classes():
     directory = PRIVATE / "classes"
-    run(tool(17, "javac"), "--release", 8, "-d", directory, *WORKLOADS.glob("*.java"))
+    if not directory.exists():
+        run(tool(17, "javac"), "--release", 8, "-d", directory, *WORKLOADS.glob("*.java"))
     return directory
 
 

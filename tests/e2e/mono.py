@@ -44,14 +44,17 @@ def compiler_options(output):
 @functools.cache
 def workload():
     output = PRIVATE / "Warm.exe"
-    run(executable("6.12"), compiler("6.12"), *compiler_options(output), env=environment("6.12"))
+    if not output.exists():
+        command = (executable("6.12"), compiler("6.12"), *compiler_options(output))
+        run(*command, env=environment("6.12"))
     return output
 
 
 @functools.cache
 def embedded(version):
     """A command that loads libmonosgen."""
-    run("cc", "-o", PRIVATE / "embed_mono", WORKLOADS / "embed_mono.c", "-ldl")
+    if not (PRIVATE / "embed_mono").exists():
+        run("cc", "-o", PRIVATE / "embed_mono", WORKLOADS / "embed_mono.c", "-ldl")
     return (PRIVATE / "embed_mono", prefix(version) / "lib/libmonosgen-2.0.so.1")
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import java
@@ -46,6 +47,21 @@ def test_node_with_large_pages_lives_and_is_named(given, daemon):
         assert sizes[0] < sizes[1] / 2, "its code has not moved; are transparent huge pages off?"
         assert_node_lives_and_is_named(daemon, child)
     assert daemon.describe(plain.pid)["complete"]
+
+
+def test_the_cpu_time_of_a_launcher_does_not_pass_for_the_start_of_node(daemon, scratch):
+    launcher = scratch / "launcher"
+    launcher.write_text(
+        f"#!{sys.executable}\nimport os, sys, time\nwhile time.process_time() < 1.05: pass\n"
+        f"os.execv('{node.static()}', sys.argv)\n"
+    )
+    launcher.chmod(0o755)
+    plain = Node(20, *EAGER, program=node.static())
+    daemon.sync()
+    assert breakpoints(plain.pid)
+    for _ in range(2):
+        child = Node(20, *EAGER, "--use-largepages=on", program=launcher)
+        assert_node_lives_and_is_named(daemon, child)
 
 
 @pytest.mark.parametrize("options", [(), ("-DIN_PLACE",)], ids=["mremap", "in place"])

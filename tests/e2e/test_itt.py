@@ -1,4 +1,3 @@
-import functools
 import os
 import subprocess
 
@@ -21,9 +20,11 @@ SPIN, SHUTDOWN, LOAD, UNLOAD, UPDATE, INLINE, UPDATE_V2, V2, V3 = 0, 2, 13, 14, 
 COLLECTOR = {"INTEL_JIT_PROFILER64": str(PRIVATE / "libjitsym-itt.so")}
 
 
-@functools.cache
 def build(name, *options):
-    library, output = ittapi.c_library(), PRIVATE / "".join(("itt-", name, *options))
+    output = PRIVATE / "".join(("itt-", name, *options))
+    if output.exists():
+        return output
+    library = ittapi.c_library()
     sources = (WORKLOADS / f"itt/{name}.c", library / "src/ittnotify/jitprofiling.c")
     run("cc", "-O2", f"-I{library}/include", *options, "-o", output, *sources)
     return output

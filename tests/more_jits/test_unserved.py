@@ -16,7 +16,7 @@ SERVED = "v8,gdb,itt,orc"
 LOOP = """function spin(x) { for (let i = 0; i < 1e6; i++) x = Math.imul(x, 31) + i | 0; return x }
 for (let i = 0; i < 200; i++) spin(i);
 // V8 holds its jitdump back until there are megabytes of it.
-for (let i = 0; i < 4000; i++) new RegExp(`(a|b)+${i}c`).test('ab'.repeat(600));
+for (let i = 0; i < 4000; i++) new RegExp(`^(a|b)+${i}c`).test('c'.repeat(1200));
 console.log('ready');
 for (let x = 0;;) x = spin(x)"""
 FLAG = "--v8-flags=--perf-basic-prof"

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define AREA_SIZE (64L << 20)
-#define PAGE 4096L
+#define PAGE sysconf(_SC_PAGESIZE)
 #define SLOT 32L
 #define METHOD_LOAD_FINISHED 13
 
@@ -41,9 +41,15 @@ static void *library;
 
 static void *serve(void *unused);
 
+#ifdef __aarch64__
+/* Half a slot has no room for a frame pointer: "subs x0; b.ne", or "str lr; blr x1; ldr lr"; ret */
+static const uint32_t loop[] = {0xf1000400, 0x54ffffe1, 0xd65f03c0};
+static const uint32_t call[] = {0xf81f0ffe, 0xd63f0020, 0xf84107fe, 0xd65f03c0};
+#else
 /* push rbp; mov rbp, rsp; then either "dec rdi; jnz" or "call rsi"; pop rbp; ret */
 static const uint8_t loop[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75, 0xfb, 0x5d, 0xc3};
 static const uint8_t call[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
+#endif
 
 static void check(int good, const char *what)
 {
@@ -152,6 +158,7 @@ static void spin(long caller, long callee, long microseconds)
 {
     memcpy(area + caller, call, sizeof(call));
     memcpy(area + callee, loop, sizeof(loop));
+    __builtin___clear_cache((char *)area + caller, (char *)area + callee + sizeof(loop));
     for (long end = cpu_microseconds() + microseconds; cpu_microseconds() < end;)
         ((code *)(area + caller))(50000, area + callee);
 }

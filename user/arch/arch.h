@@ -22,9 +22,10 @@ struct machine_code {
 
 /*
  * Where to probe a function's entry: its start, or a later instruction that is cheaper to probe
- * and at which the first `arguments` arguments and the stack pointer are as they were on entry.
+ * and at which the first `arguments` arguments are as they were on entry. With `keeps_stack`, so
+ * is the stack pointer.
  */
-uint64_t arch_entry_site(const struct machine_code *function, unsigned arguments);
+uint64_t arch_entry_site(const struct machine_code *function, unsigned arguments, bool keeps_stack);
 
 /* A call or a jump to another function. It is cheap to probe, and has that one's arguments. */
 struct call_site {

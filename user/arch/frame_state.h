@@ -8,6 +8,7 @@
 
 #define FRAME_STORES_MAX 64
 #define FRAME_SPILLS_MAX 32 /* which leaves room for pushes, as those save registers */
+#define ORIGIN_CONSTANT (ORIGIN_LOST - 1) /* a base that is zero */
 #define LOST_ORIGIN ((struct origin){ORIGIN_LOST})
 
 struct frame_store {
@@ -90,7 +91,7 @@ static inline void state_set(struct frame_state *state, int number, struct origi
 {
     /* What is pushed from here on can still be found again. */
     if (number == REGISTER_SP && value.base == ORIGIN_LOST &&
-        ARCH_REGISTERS + state->unknowns < ORIGIN_LOST)
+        ARCH_REGISTERS + state->unknowns < ORIGIN_CONSTANT)
         value.base = ARCH_REGISTERS + state->unknowns++;
     state->registers[number] = value;
 }

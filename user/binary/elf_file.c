@@ -401,6 +401,13 @@ const Elf64_Phdr *elf_file_segments(const struct elf_file *file, size_t *ret_cou
     return file->segments;
 }
 
+uint64_t elf_file_entry(const struct elf_file *file)
+{
+    const Elf64_Ehdr *header = elf64_getehdr(file->elf);
+
+    return header ? header->e_entry : 0;
+}
+
 uint64_t elf_file_unwind_index(const struct elf_file *file)
 {
     return file->unwind_index;

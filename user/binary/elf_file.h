@@ -65,5 +65,9 @@ void elf_file_note_error(struct elf_file *file, int error);
 int elf_file_descriptor(const struct elf_file *file);
 /* The loaded segments. */
 const Elf64_Phdr *elf_file_segments(const struct elf_file *file, size_t *ret_count);
+/* Where a program begins. */
+uint64_t elf_file_entry(const struct elf_file *file);
+/* The most bytes from there to the end of its call into the C library. */
+#define START_ROUTINE_MAX 128
 /* The address of .eh_frame_hdr, or 0. */
 uint64_t elf_file_unwind_index(const struct elf_file *file);

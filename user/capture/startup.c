@@ -8,8 +8,7 @@
 #include "base/text.h"
 #include "binary/elf_file.h"
 
-#define START_STACK_FIELD 28  /* of /proc/PID/stat */
-#define START_ROUTINE_MAX 128 /* bytes, from the entry point to the end of its call into libc */
+#define START_STACK_FIELD 28 /* of /proc/PID/stat */
 #define STACK_TOP_WORDS 64
 #define PRELOADS_MAX 16
 #define PRELOAD_SEPARATORS " :\t\n"
@@ -44,14 +43,14 @@ int startup_has_left_linker(struct target *target)
     if (r < 0)
         return r;
 
-    uint64_t entry = auxiliary_value(&vector, AT_ENTRY);
+    uint64_t entry = auxiliary_value(&vector, AT_ENTRY), top = start_of_stack(stat.data);
 
     if (!entry || !auxiliary_value(&vector, AT_BASE))
         return entry != 0;
-    if (target_read(target, start_of_stack(stat.data) - sizeof(words), words, sizeof(words)) < 0)
+    if (target_read(target, top - sizeof(words), words, sizeof(words)) < 0)
         return target->error;
     for (size_t i = 0; i < STACK_TOP_WORDS; i++)
-        if (words[i] > entry && words[i] - entry <= START_ROUTINE_MAX)
+        if (arch_strip_signature(words[i], top) - entry - 1 < START_ROUTINE_MAX)
             return 1;
     return 0;
 }

@@ -43,16 +43,23 @@ int journal_reader_open(const char *state_directory, struct journal_reader *ret,
 
     if (r < 0 && r != -ENOENT)
         return refuse(reason, r, "%m%s", r == -EACCES ? "; it is root's, so use sudo" : "");
+
+    struct reason foreign = {};
+
     VECTOR_FOREACH (name, &names) {
         CLEANUP(segment_close) struct segment segment = {.fd = -1};
 
         r = segment_open(ret->directory, name->number, &segment, reason);
         if (r == 0)
             VECTOR_PUSH(&ret->segments, (struct listed_segment){name->number, segment.header});
+        else if (r == -ENOEXEC)
+            foreign = *reason;
         else if (r != -ENOENT && r != -EBADMSG)
             return r;
     }
-    return 0;
+    /* A disk may have moved to another kind of machine, whose daemon has added to it since. */
+    return foreign.text[0] && !ret->segments.count ? refuse(reason, -ENOEXEC, "%s", foreign.text)
+                                                   : 0;
 }
 
 size_t journal_reader_segment_at(const struct journal_reader *journal, uint64_t realtime)

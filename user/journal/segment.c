@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "arch/arch.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -82,10 +83,13 @@ void segment_close(struct segment *segment)
 
 int segment_create(int directory, uint64_t created, bool continues, struct segment *ret)
 {
-    struct segment_header header = {
-        MAGIC,     SEGMENT_VERSION,
-        continues, boot_id_current(),
-        created,   clock_read(CLOCK_REALTIME) - (clock_now() - created)};
+    struct segment_header header = {MAGIC,
+                                    SEGMENT_VERSION,
+                                    continues,
+                                    ARCH_IN_JOURNALS,
+                                    boot_id_current(),
+                                    created,
+                                    clock_read(CLOCK_REALTIME) - (clock_now() - created)};
     AUTO_CLOSE int fd =
         openat(directory, UNPUBLISHED, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     int r =
@@ -138,6 +142,12 @@ int segment_open(int directory, uint64_t number, struct segment *ret, struct rea
     if (read_all_at(fd, &header, sizeof(header), 0) < 0 ||
         memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0 || header.version == 0)
         return refuse(reason, -EBADMSG, "the header of segment %s is damaged", name);
+    if (header.machine != ARCH_IN_JOURNALS)
+        return refuse(reason, -ENOEXEC,
+                      "it was written on %s, and this is " ARCH_NAME "; read it there",
+                      header.machine == EM_AARCH64 ? "arm64"
+                      : header.machine             ? "another architecture"
+                                                   : "x86-64");
     *ret = (struct segment){number, header, TAKE_FD(fd), sizeof(header)};
     return 0;
 }

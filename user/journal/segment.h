@@ -17,7 +17,8 @@ struct boot_id {
 struct segment_header {
     char magic[8];
     uint32_t version;
-    uint32_t continues; /* nothing happened between the segment before and this one */
+    uint16_t continues; /* nothing happened between the segment before and this one */
+    uint16_t machine;   /* ARCH_IN_JOURNALS */
     struct boot_id boot;
     uint64_t created, created_realtime;
 };
@@ -54,7 +55,8 @@ int segment_create(int directory, uint64_t created, bool continues, struct segme
 int segment_publish(int directory, struct segment *segment);
 int segment_append(struct segment *segment, const void *data, size_t size);
 
-/* -EBADMSG for what is no segment. All versions have the same header; the caller checks which. */
+/* -EBADMSG for what is no segment, and -ENOEXEC for another architecture's. All versions have the
+ * same header; the caller checks which. */
 int segment_open(int directory, uint64_t number, struct segment *ret, struct reason *reason);
 /* Whether a writer still has it open. */
 bool segment_is_live(const struct segment *segment);

@@ -172,10 +172,16 @@ int native_files_step(struct native_files *natives, const struct region *region,
                       const struct stack_copy *stack, struct machine_frame *frame)
 {
     struct native_file *native = get(natives, region->object);
+    uint64_t address = link_address(native, region, frame_address(frame));
+    int r = native->cfi    ? cfi_step(native->cfi, address, stack, frame)
+            : native->file ? -ENOENT
+                           : -ENODATA;
 
-    if (!native->cfi)
-        return native->file ? -ENOENT : -ENODATA;
-    return cfi_step(native->cfi, link_address(native, region, frame_address(frame)), stack, frame);
+    /* An older C library's _start has no call frame information, and clears the frame pointer. */
+    return r == -ENOENT && !frame->registers[REGISTER_FP] &&
+                   address - elf_file_entry(native->file) < START_ROUTINE_MAX
+               ? 0
+               : r;
 }
 
 const struct build *native_files_build(struct native_files *natives, const struct region *region,

@@ -117,26 +117,27 @@ int build_probe(struct build *build, struct elf_file *file, uint64_t address, ui
 }
 
 static int probe_arguments(struct build *build, struct elf_file *file,
-                           const struct elf_symbol *function, unsigned arguments, uint8_t tag)
+                           const struct elf_symbol *function, unsigned arguments, bool keeps_stack,
+                           uint8_t tag)
 {
     if (!function->is_function)
         return refuse(&build->refusal, -ENOEXEC, "%s is not a function", function->name);
 
     AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, function);
 
-    return build_probe(build, file, arch_entry_site(&code, arguments), tag);
+    return build_probe(build, file, arch_entry_site(&code, arguments, keeps_stack), tag);
 }
 
 int build_probe_entry(struct build *build, struct elf_file *file, const struct elf_symbol *function,
                       uint8_t tag)
 {
-    return probe_arguments(build, file, function, ARCH_ARGUMENTS, tag);
+    return probe_arguments(build, file, function, ARCH_ARGUMENTS, false, tag);
 }
 
 int build_probe_first_argument(struct build *build, struct elf_file *file,
                                const struct elf_symbol *function, uint8_t tag)
 {
-    return probe_arguments(build, file, function, 1, tag);
+    return probe_arguments(build, file, function, 1, false, tag);
 }
 
 int build_probe_returns(struct build *build, struct elf_file *file,
@@ -151,4 +152,12 @@ int build_probe_returns(struct build *build, struct elf_file *file,
     VECTOR_FOREACH (site, &sites)
         r = r ?: build_probe(build, file, *site, tag);
     return r;
+}
+
+int build_probe_entry_and_returns(struct build *build, struct elf_file *file,
+                                  const struct elf_symbol *function, uint8_t entered,
+                                  uint8_t returned)
+{
+    return probe_arguments(build, file, function, ARCH_ARGUMENTS, true, entered)
+               ?: build_probe_returns(build, file, function, returned);
 }

@@ -239,3 +239,7 @@ int build_probe_first_argument(struct build *build, struct elf_file *file,
 /* Plain probes on the return instructions. Unlike a uretprobe they leave the stack alone. */
 int build_probe_returns(struct build *build, struct elf_file *file,
                         const struct elf_symbol *function, uint8_t tag);
+/* Both, for probes that pair a call's two ends by the stack pointer. */
+int build_probe_entry_and_returns(struct build *build, struct elf_file *file,
+                                  const struct elf_symbol *function, uint8_t entered,
+                                  uint8_t returned);

@@ -85,9 +85,14 @@ struct InterpFrame {
     __u64 before[3], native_stack_addr, between[7], state_clause_args; /* in 6.12 */
 };
 
+/* Its locks, which are the C library's, are taken together with the fields around them. */
 struct MonoDomain {
-    __u32 before[47], domain_id;
-    __u64 between[17], jit_info_table, after[20], runtime_info, debug_info;
+    __u8 before[148 + ARCH_MUTEX_SIZE];
+    __u32 domain_id;
+    __u8 between[96 + ARCH_MUTEX_SIZE];
+    __u64 jit_info_table;
+    __u8 after[80 + 2 * ARCH_MUTEX_SIZE];
+    __u64 runtime_info, debug_info;
 };
 
 struct DebugDomainInfo {

@@ -36,9 +36,14 @@ static char *text(char **rest)
 
 static void spin(char *address, long milliseconds)
 {
+#ifdef __aarch64__
+    static const unsigned loop[] = {0xf1000400, 0x54ffffe1, 0xd65f03c0}; /* subs x0; b.ne; ret */
+#else
     static const char loop[] = {0x48, -1, -49, 0x75, -5, -61}; /* dec rdi; jnz; ret */
+#endif
 
     memcpy(address, loop, sizeof(loop));
+    __builtin___clear_cache(address, address + sizeof(loop));
     for (clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000); clock() < end;)
         ((void (*)(long))address)(500000);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #define ARCH_NAME "x86-64"
+#define ARCH_UNAME "x86_64"
 #define ARCH_ELF EM_X86_64
 #define ARCH_IN_JOURNALS 0 /* journals from before there were others have this */
 #define ARCH_RELATIVE_RELOCATION R_X86_64_RELATIVE

@@ -63,7 +63,8 @@ static bool keeps_arguments(const struct decoder *decoder, unsigned arguments)
     }
 }
 
-uint64_t arch_entry_site(const struct machine_code *function, unsigned arguments)
+/* A push is cheap, so it never gets past a change to the stack. */
+uint64_t arch_entry_site(const struct machine_code *function, unsigned arguments, bool keeps_stack)
 {
     struct decoder decoder;
     uint64_t site = 0;

@@ -340,6 +340,7 @@ static void start_check(struct probe_keeper *keeper, uint64_t since)
     }
     check->owner = keeper;
     check->waited = clock_now() - keeper->began;
+    check->first_cpu_time = keeper->first_cpu_time;
     keeper->check = check;
     pool_submit(keeper->services->pool, &check->job);
 }
@@ -521,6 +522,8 @@ struct loaded_runtime *probe_keeper_load(struct probe_keeper *keeper, struct pro
     if (keeper->process->runtimes.count == count)
         return runtime;
     keeper->began = clock_now();
+    keeper->first_cpu_time =
+        kernel_cpu_time(keeper->services->kernel, (pid_t)keeper->process->id.pid);
     demand_find_profilers(keeper->services->demand);
     coverage_add_runtime(&keeper->coverage, runtime);
     /* A build that needs no probes may still have something to say. */

@@ -16,9 +16,10 @@ struct probe_keeper {
     struct coverage coverage;
     struct timer timer;
 
-    uint64_t asked;       /* when `sync` or a new runtime asked for a check; or NEVER */
-    uint64_t began;       /* when it last got a runtime */
-    uint64_t quiet_until; /* nothing is done before this time, unless it is asked for */
+    uint64_t asked;          /* when `sync` or a new runtime asked for a check; or NEVER */
+    uint64_t began;          /* when it last got a runtime */
+    uint64_t first_cpu_time; /* the process's at that time */
+    uint64_t quiet_until;    /* nothing is done before this time, unless it is asked for */
     uint64_t next_check;
     uint64_t checked_cpu_time, polled_cpu_time; /* the process's; while it stays so, it is idle */
     struct process_check *check;                /* under way */

@@ -27,8 +27,8 @@ static bool has_code(struct instance *instance, struct target *target)
 static int is_under_way(const struct process_check *check, struct runtime_check *runtime,
                         struct target *target)
 {
-    /* The CPU time may be that of the program before an exec. */
-    int r = check->cpu_time >= START_UP_CPU_MAX && !runtime->instance.build->runtime->moves_itself;
+    int r = check->cpu_time >= check->first_cpu_time + START_UP_CPU_MAX &&
+            !runtime->instance.build->runtime->moves_itself;
 
     if (r == 0) {
         int left = startup_has_left_linker(target);
@@ -36,7 +36,8 @@ static int is_under_way(const struct process_check *check, struct runtime_check 
         if (left > 0 &&
             (runtime->has_names || runtime->instance.build->runtime->starts_without_code))
             r = 1;
-        else if (left > 0 || (left == 0 && check->waited > START_UP_TIME_MAX))
+        else if (left > 0 || (left == 0 && (check->waited > START_UP_TIME_MAX ||
+                                            check->cpu_time >= START_UP_CPU_MAX)))
             r = has_code(&runtime->instance, target);
         else
             r = left;

@@ -22,7 +22,8 @@ struct process_check {
     void *owner; /* NULL once nobody waits for it */
     struct kernel *kernel;
     struct process_id id;
-    uint64_t waited; /* for it to get under way */
+    uint64_t waited;         /* for it to get under way */
+    uint64_t first_cpu_time; /* as that began. It may be all of the program before an exec. */
     VECTOR(struct runtime_check) runtimes;
     uint64_t cpu_time, cpu_read; /* the process's, and when that was, before anything else */
 };

@@ -144,7 +144,14 @@ int survey_check(struct survey *survey, const struct perf_data *data, struct rea
         return 0;
 
     const struct perf_event_attr *attr = &data->events.items[0].attr;
+    AUTO_FREE char *machine = perf_feature_text(data, PERF_FEATURE_ARCH);
 
+    /* Its registers and instructions would be misread. */
+    if (machine && !text_equal(machine, ARCH_UNAME))
+        return refuse(reason, -ENOEXEC,
+                      "it was recorded on %s, and this is " ARCH_UNAME
+                      "; run jitsym inject there, and bring the result",
+                      machine);
     survey->clock = attr->use_clockid ? clocks_from_id(attr->clockid) : STAMP_PERF;
     if (survey->untimed)
         return refuse(reason, -ENOTSUP, "its samples have no time; record with -T");

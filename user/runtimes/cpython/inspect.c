@@ -140,8 +140,9 @@ static int inspect_jit(struct elf_file *file, struct build *build, const struct 
     struct elf_symbol release;
     int r = layout->minor == 13 ? find_uop_optimize(file, &optimizer, &build->refusal) : 0;
 
-    r = r ?: build_probe_entry(build, file, &optimizer, CPYTHON_ENTERED)
-            ?: build_probe_returns(build, file, &optimizer, CPYTHON_RETURNED);
+    r = r
+            ?: build_probe_entry_and_returns(build, file, &optimizer, CPYTHON_ENTERED,
+                                             CPYTHON_RETURNED);
     if (r == 0 && find_static(file, version->free_function, &release) == 0)
         r = build_probe_entry(build, file, &release, CPYTHON_FREED);
     build->data = read_stencils(file, version);

@@ -161,6 +161,14 @@ static bool leave_interpreted_frame(struct unwinding *unwinding, const uint64_t 
     return true;
 }
 
+/* The interpreter calls by a jump too, once it has set the return address. */
+static bool is_call_target(const struct unwinding *unwinding, uint64_t address)
+{
+    struct machine_code code = unwinding->code(unwinding, address);
+
+    return code.size && !arch_follows_call(&code, address);
+}
+
 /*
  * The interpreter goes from one bytecode to the next by a jump through a table, and by then any
  * frame that it is building is whole. It returns by a jump through a register.
@@ -188,7 +196,8 @@ static bool leave_interpreter(struct unwinding *unwinding)
         unwinding_value(unwinding, returns ? &rule->registers[REGISTER_PC] : &rule->target);
     bool stays = rule->exit == EXIT_JUMP ||
                  (fp->base == REGISTER_FP && fp->loads == 0 &&
-                  (!target || is_interpreter(unwinding->find(unwinding, target))));
+                  (!target || is_interpreter(unwinding->find(unwinding, target)) ||
+                   (!returns && is_call_target(unwinding, target))));
 
     if (stays) {
         for (size_t i = 0; i < ARRAY_SIZE(all); i++)
@@ -196,6 +205,7 @@ static bool leave_interpreter(struct unwinding *unwinding)
 
         uint64_t base = unwinding_value(unwinding, fp);
 
+        words[SENDER_SP] = hotspot_unsaved_sender_sp(unwinding) ?: words[SENDER_SP];
         /* Only a frame that is being built has its caller, and no room for its method yet. */
         if (!words[METHOD] && words[SENDER_SP] && is_java(unwinding, words[RETURN_ADDRESS]) &&
             base && base + METHOD * WORD < registers[REGISTER_SP])
@@ -206,7 +216,7 @@ static bool leave_interpreter(struct unwinding *unwinding)
         stack_read(&unwinding->stack, registers[REGISTER_FP] + METHOD * WORD, &words[METHOD]))
         name_method(unwinding, words[METHOD]);
 
-    uint64_t sp = unwinding_value(unwinding, &rule->registers[REGISTER_SP]);
+    uint64_t sp = hotspot_sp_at_return(unwinding, rule);
 
     if (!sp || !is_java(unwinding, target))
         return false;

@@ -22,3 +22,13 @@ uint64_t hotspot_sender_sp(const struct unwinding *unwinding, const struct frame
 {
     return unwinding_value(unwinding, &to_jump->registers[R13]);
 }
+
+uint64_t hotspot_sp_at_return(const struct unwinding *unwinding, const struct frame_rule *to_exit)
+{
+    return unwinding_value(unwinding, &to_exit->registers[REGISTER_SP]);
+}
+
+uint64_t hotspot_unsaved_sender_sp(const struct unwinding *unwinding)
+{
+    return 0; /* it is pushed right after the frame pointer */
+}

@@ -236,8 +236,7 @@ static int probe_interpreter(struct elf_file *file, struct build *build)
     return check_field(file, build, &transform, FIELD(InterpMethod, jinfo))
                ?: check_field(file, build, &transform, FIELD(InterpMethod, domain))
                ?: check_field(file, build, &transform, FIELD(MonoDomain, runtime_info))
-               ?: build_probe_entry(build, file, &transform, MONO_TRANSFORMING)
-               ?: build_probe_returns(build, file, &transform, MONO_TRANSFORMED);
+               ?: build_probe_entry_and_returns(build, file, &transform, MONO_TRANSFORMING, MONO_TRANSFORMED);
 }
 
 int mono_inspect(struct elf_file *file, struct build *build)
