@@ -18,6 +18,8 @@ endif
 include user/arch/$(ARCH)/build.mk
 
 # A cross build has Debian's libraries in a folder of its own, and runs its programs under QEMU.
+SYSROOT :=
+EMULATOR :=
 ifneq ($(IS_CROSS),)
 SYSROOT := $(abspath $(BUILD))/sysroot
 CC := $(TRIPLET)-gcc --sysroot=$(SYSROOT)
@@ -60,9 +62,9 @@ SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-8s %s\n' $1 $2)
 
-.PHONY: all bench clean deb demo format fuzz image install judge lint soak vmlinux
+.PHONY: all bench clean deb demo format fuzz image install judge lint lint-arch soak vmlinux
 .PHONY: test test-deploy test-e2e test-first-half test-sampler test-sanitized test-second-half test-unit
-.PHONY: test-arm64 test-heap-frames test-more-jits test-platforms test-reports test-sampling
+.PHONY: test-arm64 test-heap-frames test-more-jits test-platforms test-reports test-sampling test-versions
 .DELETE_ON_ERROR:
 .SECONDARY:
 MAKEFLAGS += --no-print-directory
@@ -164,12 +166,17 @@ test:
 	$(Q)$(MAKE) -j2 -k test-first-half test-second-half
 
 # Two sandboxes at once, which take about as long.
-FIRST_HALF := $(wildcard $(patsubst %,tests/e2e/test_%*.py,callers coreclr harm hotspot polled stacks v8))
+FIRST_HALF := $(wildcard $(patsubst %,tests/e2e/test_%*.py,callers coreclr harm hotspot journal other polled stacks v8))
 PROGRESS := -q -o console_output_style=classic --line-per-test
+VERSIONS := one
 test-first-half:
-	$(Q)$(PYTEST) $(PROGRESS)=1 $(FIRST_HALF)
+	$(Q)$(PYTEST) $(PROGRESS)=1 --versions=$(VERSIONS) $(FIRST_HALF)
 test-second-half:
-	$(Q)$(PYTEST) $(PROGRESS)=2 tests/e2e $(FIRST_HALF:%=--ignore=%)
+	$(Q)$(PYTEST) $(PROGRESS)=2 --versions=$(VERSIONS) tests/e2e $(FIRST_HALF:%=--ignore=%)
+
+# `make test` tries each behaviour on one version of its runtime. This tries it on the others.
+test-versions:
+	$(Q)$(MAKE) test VERSIONS=others
 
 test-unit:
 	$(Q)$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)' $(BUILD)/sanitized/unit-tests
@@ -273,6 +280,9 @@ lint: all $(TIDIED)
 	$(Q)eslint $(JAVASCRIPT)
 	$(Q)tsc --noEmit --allowJs --checkJs --strict --target es2020 $(JAVASCRIPT)
 
+# For a cross build: the files that only its architecture has.
+lint-arch: $(foreach file,$(TIDIED),$(if $(findstring $(ARCH),$(file:$(BUILD)/%=%)),$(file)))
+
 # These include Intel's own header.
 $(BUILD)/tidy/tests/workloads/itt/%: C_OPTIONS += -isystem $(shell $(PYTHON) -B tests/e2e/ittapi.py)
 
@@ -281,16 +291,18 @@ $(BUILD)/tidy/%.c: $(BUILD)/%.o .clang-tidy
 	$(call say,TIDY,$*.c)
 	$(Q)mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $*.c -- $(if $(filter bpf/%,$*),$(BPF_OPTIONS),$(C_OPTIONS)) \
+		$(if $(SYSROOT),--target=$(TRIPLET) --sysroot=$(SYSROOT)) \
 		>$@ 2>&1 || { cat $@; false; }
 
-# Compiles against all of the running kernel's types, then keeps those that the programs use.
+# Compiles against all of a kernel's types, then keeps those that the programs use.
+BTF ?= /sys/kernel/btf/vmlinux
 WHOLE := $(BUILD)/whole
 vmlinux:
 	$(Q)mkdir -p $(WHOLE)
-	$(Q)$(BPFTOOL) btf dump file /sys/kernel/btf/vmlinux format c >$(WHOLE)/vmlinux.h
-	$(Q)$(MAKE) BUILD=$(WHOLE) VMLINUX='-isystem $(WHOLE) -DVMLINUX_IS_WHOLE' \
+	$(Q)$(BPFTOOL) btf dump file $(BTF) format c >$(WHOLE)/vmlinux.h
+	$(Q)$(MAKE) BUILD=$(WHOLE) SYSROOT=$(SYSROOT) VMLINUX='-isystem $(WHOLE) -DVMLINUX_IS_WHOLE' \
 		$(BPF_OBJECTS:$(BUILD)/%=$(WHOLE)/%)
-	$(Q)$(BPFTOOL) gen min_core_btf /sys/kernel/btf/vmlinux $(WHOLE)/used.btf \
+	$(Q)$(BPFTOOL) gen min_core_btf $(BTF) $(WHOLE)/used.btf \
 		$(BPF_OBJECTS:$(BUILD)/%=$(WHOLE)/%)
 	$(Q){ echo '/* Made by `make vmlinux`. Offsets are resolved when a program is loaded. */'; \
 		$(BPFTOOL) btf dump file $(WHOLE)/used.btf format c | grep -vE '^\s+\w+: [0-9]+;$$'; \

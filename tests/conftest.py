@@ -3,6 +3,8 @@ import os
 import shutil
 import signal
 import tempfile
+import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,22 @@ from rig import CACHE, PRIVATE, STATE, WORKLOADS, Child, Daemon, run  # noqa: E4
 
 def pytest_addoption(parser):
     parser.addoption("--line-per-test", metavar="LABEL", help="for runs that share a terminal")
+    parser.addoption("--versions", choices=("one", "others"), help="of a test's runtime; else all")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test's name decides which version is its one, so that each version gets a share of them."""
+    if not (wanted := config.getoption("--versions")):
+        return
+    alike = defaultdict(list)
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        rest = {name: value for name, value in parameters.items() if name != "version"}
+        key = f"{item.originalname}{rest}" if "version" in parameters else item.nodeid
+        alike[key].append(item)
+    ones = {group[zlib.crc32(key.encode()) % len(group)] for key, group in alike.items()}
+    config.hook.pytest_deselected(items=[i for i in items if (i in ones) != (wanted == "one")])
+    items[:] = [item for item in items if (item in ones) == (wanted == "one")]
 
 
 class LinePerTest:

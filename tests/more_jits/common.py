@@ -33,8 +33,10 @@ def whole_share(stacks, root):
     """The share of samples whose stacks reach the root. Any other has to be marked."""
     whole = 0
     for stack, count in stacks.items():
-        assert root in stack[:3] or stack[0] == CUT, stack
-        whole += count * (root in stack[:3] and GAP not in stack)
+        # With the C library's debug symbols, its function has a longer name.
+        has_root = any(name.startswith(root) for name in stack[:3])
+        assert has_root or stack[0] == CUT, stack
+        whole += count * (has_root and GAP not in stack)
     print(f"{whole} of {stacks.total()} stacks are whole")
     assert stacks.total() >= 200
     return whole / stacks.total()

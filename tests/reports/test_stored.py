@@ -8,7 +8,7 @@ import struct
 import perf
 import pytest
 from reporting import described, samples_by, spin
-from rig import PRIVATE, jitsym, one_line, run
+from rig import PRIVATE, STATE, jitsym, one_line, run
 
 SERVED = "itt"
 CLOCK_DATA = 29  # the number of that feature of a perf.data
@@ -129,3 +129,23 @@ def test_another_machines_recording_gets_no_name_of_a_file_or_of_the_kernel(raw,
     assert any(not name.startswith("[") for name in names(here, "native"))
     assert any(not name.startswith("[") for name in names(same_builds, "native"))
     assert all(name.startswith("[") for name in names(there, "native", "kernel"))
+
+
+@pytest.mark.parametrize("raw", [()], indirect=True)
+def test_another_architectures_recording_is_read_if_injected_and_else_refused_by_name(raw, scratch):
+    named = scratch / "named"
+    jitsym("inject", raw, "-o", named)
+    for path in (raw, named):
+        path.write_bytes(path.read_bytes().replace(b"@\0\0\0x86_64\0\0", b"@\0\0\0aarch64\0"))
+    assert "recorded on aarch64, and this is x86_64" in one_line(jitsym("report", raw, check=False))
+    assert "hot" in {row["name"] for row in described(named)["functions"]}
+
+
+@pytest.mark.parametrize("raw", [()], indirect=True)
+def test_another_architectures_journal_is_refused_by_name(raw, scratch):
+    state = scratch / "state"
+    for segment in shutil.copytree(STATE / "journal", state / "journal").iterdir():
+        with segment.open("r+b") as file:
+            os.pwrite(file.fileno(), struct.pack("<H", 183), 14)
+    result = jitsym("--state-dir", state, "inject", raw, "-o", scratch / "out", check=False)
+    assert (result.returncode, "written on arm64" in result.stderr) == (1, True)

@@ -12,7 +12,7 @@ spec:
     spec:
       hostPID: true
       automountServiceAccountToken: false
-      nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+      nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64} # or the image's: arm64
       tolerations:
         - operator: Exists
       containers:
