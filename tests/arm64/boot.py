@@ -40,7 +40,8 @@ cd /disk && mount --move . /
 chroot . /bin/sh /source/run.sh
 poweroff -f
 """
-RUN = """export PATH=/usr/sbin:/usr/bin JITSYM_BUILD=/source/build JITSYM_PATIENCE=900 CI=true
+RUN = """export PATH=/usr/sbin:/usr/bin JITSYM_BUILD=/source/build CI=true
+export JITSYM_PATIENCE=900 JITSYM_SLOWDOWN=6
 cd /source
 scripts/sandbox python3 -m pytest -o pythonpath='tests/e2e tests/bench' {arguments}
 echo $? >status

@@ -13,9 +13,9 @@ import node
 from rig import cached, run
 
 SUITE, OLDER = "trixie:arm64", "bookworm:arm64"
-SYSTEM = """base-files binutils busybox-static coreutils dash findutils grep libbpf1 libc-bin libdw1t64
-    libjansson4 libmicrohttpd12t64 libncursesw6 libprotobuf-c1 libsystemd0 linux-perf mount procps
-    python3-capstone python3-pytest sed util-linux erlang-base llvm-19-runtime luajit
+SYSTEM = """base-files binutils busybox-static coreutils dash findutils grep libbpf1 libc-bin
+    libdw1t64 libjansson4 libmicrohttpd12t64 libncursesw6 libprotobuf-c1 libsystemd0 linux-perf
+    mount procps python3-capstone python3-pytest sed util-linux erlang-base llvm-19-runtime luajit
     openjdk-21-jdk-headless openjdk-25-jdk-headless"""
 MONO = mono.PACKAGES.replace("mono-runtime-dbg", "").replace("mono-runtime-common", "")
 # Playwright ships the builds of nodejs.org.
@@ -94,18 +94,9 @@ def make(directory):
         for entry in cache.iterdir():
             (entry / ".whole").touch()
         shutil.copy(tree / "usr/bin/busybox", directory)
-        # Under emulation, Python would take a minute for this at each boot.
-        python = ("qemu-aarch64", "-L", tree, tree / "usr/bin/python3", "-m", "compileall", "-q")
-        run(
-            *python,
-            "-s",
-            tree,
-            "-p",
-            "/",
-            *tree.glob("usr/lib/python3*"),
-            check=False,
-            timeout=1800,
-        )
+        # Python keeps what it compiles for this, which would take long at each boot.
+        python = ("qemu-aarch64", "-L", tree, tree / "usr/bin/python3")
+        run(*python, "-m", "pytest", "--help", cwd=spare, env={}, timeout=1800)
         options = ("-q", "-t", "ext4", "-O", "^has_journal", "-d", tree)
         run("/sbin/mke2fs", *options, directory / "disk", "5G", timeout=1800)
 

@@ -15,7 +15,7 @@ import node
 import perf
 import pytest
 import stepping
-from rig import PRIVATE, WORKLOADS, Child, Daemon, jitsym, run
+from rig import PRIVATE, SLOWDOWN, WORKLOADS, Child, Daemon, jitsym, run
 
 SERVED = "hotspot,v8,coreclr,gdb"
 CUT, GAP = "[cut stack]", "[missing frames]"
@@ -196,7 +196,9 @@ def test_a_virtual_thread_has_its_frozen_frames_or_a_mark_for_them(version, daem
     jvm = java.start(version, *NOT_INLINED, "Callers")
     jvm.ask("virtual 300")
     working = {
-        s: n for s, n in sample(jvm, "virtual 1500", scratch).items() if short(s[-1]) == "work"
+        s: n
+        for s, n in sample(jvm, f"virtual {1500 * SLOWDOWN}", scratch).items()
+        if short(s[-1]) == "work"
     }
     assert sum(working.values()) > 500
     for stack in working:

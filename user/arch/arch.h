@@ -121,5 +121,8 @@ void arch_move_reference(struct machine_code *code, const struct reference *refe
 
 /* `stack` is any address in a stack of the process, which tells how wide its addresses are. */
 uint64_t arch_strip_signature(uint64_t return_address, uint64_t stack);
+/* Clears, among the registers of a perf sample, the one that holds a return address, if any does.
+ */
+void arch_clear_link_register(uint64_t mask, uint64_t *sampled);
 /* From the registers of a perf sample, which has one for each bit of `mask`, to DWARF's order. */
 void arch_take_registers(uint64_t mask, const uint64_t *sampled, uint64_t ret[ARCH_REGISTERS]);

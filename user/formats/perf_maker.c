@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "arch/arch.h"
 #include "formats/perf_layout.h"
 
 static void add_word(struct buffer *out, uint64_t word)
@@ -127,6 +128,11 @@ void perf_remake_sample(const struct perf_sample *sample, uint64_t ip, const uin
     add_word(out, length);
     buffer_add(out, chain, length * WORD);
     buffer_add(out, after, sample->stack_field - after);
+    /* perf would take that for a caller which the chain has missed. */
+    if (sample->registers)
+        arch_clear_link_register(sample->event->attr.sample_regs_user,
+                                 (void *)(out->data + out->size -
+                                          (sample->stack_field - (const char *)sample->registers)));
     if (type & PERF_SAMPLE_STACK_USER)
         add_word(out, 0);
     buffer_add(out, sample->stack_field_end, end - sample->stack_field_end);

@@ -27,7 +27,8 @@ struct mono_layout {
     __u64 loop_start, loop_size; /* of the interpreter's function; 0 if its frames are not named */
     __u8 loop_register;          /* that holds its InterpFrame, or else its place in the bytecode */
     __u8 frames_on_stack;        /* 6.8; later ones keep them on the heap */
-    struct mono_guide guide;     /* for those, at link time; zero if they cannot be found */
+    __u8 has_arch_eh_info; /* its compiled methods have that; or else they all have unwind rules */
+    struct mono_guide guide; /* for those, at link time; zero if they cannot be found */
 };
 
 enum mono_kind {
@@ -320,10 +321,11 @@ DECODER int mono_read_compiled(struct target *target, const struct mono_layout *
     code->method = info.method;
     code->start = info.code_start;
     code->size = info.code_size;
-    /* Compiled code has arch_eh_info or is LLVM's, so a method with neither is a trampoline. */
+    /* A trampoline that stands in for a method lacks what all compiled code has. */
     if (info.is_trampoline)
         code->kind = MONO_TRAMPOLINE;
-    else if (!info.has_arch_eh_info && !info.from_llvm)
+    else if (!info.from_llvm &&
+             !(layout->has_arch_eh_info ? info.has_arch_eh_info : info.unwind_info))
         code->kind = MONO_METHOD_TRAMPOLINE;
     if (layout->cached_info && (code->kind != MONO_METHOD_TRAMPOLINE || info.unwind_info))
         mono_read_rules(target, code, bias + layout->cached_info, info.unwind_info);

@@ -23,3 +23,9 @@ uint64_t arch_strip_signature(uint64_t return_address, uint64_t stack)
         bits = ADDRESS_BITS_USUAL;
     return return_address & ((1ULL << bits) - 1);
 }
+
+void arch_clear_link_register(uint64_t mask, uint64_t *sampled)
+{
+    if (mask >> REGISTER_RETURN & 1)
+        sampled[__builtin_popcountll(mask & ((1ULL << REGISTER_RETURN) - 1))] = 0;
+}

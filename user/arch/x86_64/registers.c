@@ -20,3 +20,7 @@ uint64_t arch_strip_signature(uint64_t return_address, uint64_t stack)
 {
     return return_address;
 }
+
+void arch_clear_link_register(uint64_t mask, uint64_t *sampled)
+{
+}

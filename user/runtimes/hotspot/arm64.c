@@ -1,9 +1,11 @@
 /* machine.h for arm64, from HotSpot's frame_aarch64.hpp and its templates. */
+#include "arch/arm64/decoder.h"
 #include "runtimes/hotspot/machine.h"
 
 #define WORD 8
 #define ALIGNMENT 16
 #define FIXED_FRAME_SIZE 80     /* of the interpreter, below the frame pointer */
+#define SAVED_WITHIN 16         /* instructions */
 #define ARGUMENTS_SIZE_MAX 4096 /* a method has at most 255 */
 
 const struct hotspot_machine hotspot_machine = {
@@ -54,13 +56,22 @@ uint64_t hotspot_sp_at_return(const struct unwinding *unwinding, const struct fr
                ?: unwinding_value(unwinding, &to_exit->registers[20]) & -ALIGNMENT;
 }
 
-/* It is saved through the stack pointer, and a rule reads it through the frame pointer. */
+/*
+ * It is saved through the stack pointer, soon after the frame pointer is set, and a rule reads it
+ * through the frame pointer.
+ */
 uint64_t hotspot_unsaved_sender_sp(const struct unwinding *unwinding)
 {
     const uint64_t *registers = unwinding->frame.registers;
-    const struct frame_rule as_it_is = frame_rule_at_entry();
+    struct machine_code code = unwinding->code(unwinding, registers[REGISTER_PC]);
+    struct instruction next;
 
-    return registers[REGISTER_FP] - registers[REGISTER_SP] == FIXED_FRAME_SIZE
-               ? hotspot_sender_sp(unwinding, &as_it_is)
-               : 0;
+    for (int i = 0;
+         i < SAVED_WITHIN && registers[REGISTER_FP] - registers[REGISTER_SP] == FIXED_FRAME_SIZE &&
+         decode_at(&code, registers[REGISTER_PC] + (uint64_t)i * INSTRUCTION_SIZE, &next);
+         i++)
+        if (next.operation == OP_STORE && next.base == REGISTER_SP &&
+            next.value == FIXED_FRAME_SIZE - 2 * WORD && next.second < REGISTER_SP)
+            return registers[next.second];
+    return 0;
 }

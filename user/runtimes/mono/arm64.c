@@ -6,6 +6,8 @@
 /* ldr x0, [x2, w0, uxtw #3]; ldr w2, [x0], #4 */
 const char mono_unwind_cache_lookup[] = "\x40\x58\x60\xf8\x02\x44\x40\xb8";
 
+const bool mono_has_arch_eh_info = false;
+
 /* A call leaves the stack alone. */
 const struct mono_frame_rules mono_entry_rules = {REGISTER_SP, 0};
 

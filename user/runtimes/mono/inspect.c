@@ -250,6 +250,7 @@ int mono_inspect(struct elf_file *file, struct build *build)
                 ?: probe_table(file, build)
                 ?: probe_interpreter(file, build);
 
+    layout->has_arch_eh_info = mono_has_arch_eh_info;
     if (r == 0 && !(layout->cached_info = find_unwind_cache(file)))
         reason_set(&build->advice, "call stacks end at the first compiled method, since this "
                                    "build's unwind rules cannot be found; use one that keeps its "

@@ -9,6 +9,9 @@
 /* Machine code, without a NUL, that is found only in mono_get_cached_unwind_info(). */
 extern const char mono_unwind_cache_lookup[];
 
+/* Whether it gives each compiled method a MonoArchEHJitInfo. */
+extern const bool mono_has_arch_eh_info;
+
 /* Where the caller's registers are, at one instruction. */
 struct mono_frame_rules {
     uint64_t base, distance;        /* the caller's stack pointer: a register, and an offset */

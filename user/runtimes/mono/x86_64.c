@@ -6,6 +6,8 @@
 /* mov (%rax,%rdi,8),%rax; mov (%rax),%edx; add $4,%rax */
 const char mono_unwind_cache_lookup[] = "\x48\x8b\x04\xf8\x8b\x10\x48\x83\xc0\x04";
 
+const bool mono_has_arch_eh_info = true;
+
 /* A call has pushed the return address, and nothing else. */
 const struct mono_frame_rules mono_entry_rules = {REGISTER_SP, WORD};
 
