@@ -11,6 +11,7 @@ import pytest
 from node import COMPACTING, EAGER, IN_FOREGROUND, Node
 from rig import (
     ALICE,
+    SLOWDOWN,
     Daemon,
     as_entries,
     jitsym,
@@ -138,7 +139,8 @@ def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(ve
     child.do("wasm.heat(globalThis.instance = wasm.make('spin_世'))")
     child.do("worker(`kept.push(spinner('inWorker')); for (let i = 0; i < 999; i++) kept[0](1e4)`)")
     child.do("ratio(3)")
-    if version in node.VERSIONS:
+    compiles = version in node.VERSIONS and SLOWDOWN == 1
+    if compiles:
         child.tsc()
     # A long loop is replaced on the stack. From Node 24 Maglev does that, unless it is told not to.
     child.do("kept.push(spinner('firstLoop')), kept.at(-1)(1e7)")
@@ -156,7 +158,7 @@ def test_table_and_walk_agree_with_the_map_that_an_ordinary_user_has_v8_write(ve
     found, found_wrong = compare(theirs, walked)
     print(f"Node {version}: {right} of {len(theirs)}; a walk: {found} of {len(live)} not freed")
     assert (wrong, found_wrong) == ([], [])
-    assert min(len(theirs), found) > (1000 if version in node.VERSIONS else 100)
+    assert min(len(theirs), found) > (1000 if compiles else 100)
     assert right == len(theirs)
     assert_has_all_kinds(ours)
     assert_has_all_kinds(walked)

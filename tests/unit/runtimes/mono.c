@@ -50,7 +50,8 @@ static void assert_rundown(const struct world *w, int result, size_t count, cons
 {
     CLEANUP(target_close)
     struct target target = {.id.pid = getpid(), .deadline = NEVER};
-    struct mono_layout layout = {AT(w->list), AT(w->domain_count), .frames_on_stack = true};
+    struct mono_layout layout = {AT(w->list), AT(w->domain_count), .frames_on_stack = true,
+                                 .has_arch_eh_info = true};
     struct sink sink = {.flags = RECORD_RUNDOWN, .bytes_max = MIB};
     struct build build = {};
 
