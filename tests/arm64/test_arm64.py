@@ -7,7 +7,9 @@ import struct
 from pathlib import Path
 
 import churn
+import java
 import perf
+import test_hotspot_lines as lines
 from rig import CACHE, PRIVATE, Child, Daemon, Minijit, breakpoints, jitsym, run
 
 SERVED = "itt"
@@ -35,6 +37,17 @@ def test_the_guest_signs_return_addresses_and_stacks_get_past_them(scratch):
     churn.assert_right(scratch / "out", rounds=20)
     stacks = perf.folded(scratch / "out", "heavy")
     assert {(stack[0], "main" in stack) for stack in stacks} == {("_start", True)}
+
+
+def test_inlined_java_callers_are_those_of_the_jvms_own_traces(scratch):
+    """As stock perf shows them, which here would add the link register to a chain."""
+    Daemon("--runtime=hotspot")
+    jvm = java.start(21, *lines.FLAGS, "Traced")
+    for line in ("calls 2 5000", "calls 100000 0") * 2:
+        jvm.ask(line)
+    traces = lines.record(jvm, "calls 10 5000", scratch)
+    assert len(traces) == 6
+    assert set(lines.callers_of_spin(scratch / "out")) == traces
 
 
 def test_a_runtime_that_is_not_ported_is_refused_by_name():

@@ -50,13 +50,17 @@ def stopped(child):
     def of_threads(name):
         return [(task / name).read_text() for task in Path(f"/proc/{child.pid}/task").iterdir()]
 
+    def stack_pointers():
+        """A thread that is running has none."""
+        return [call.split()[-2:-1] for call in of_threads("syscall")]
+
     def stop_if_idle():
         child.process.send_signal(signal.SIGCONT)
         wait_for(lambda: all(") S " in stat for stat in of_threads("stat")))
+        asleep = stack_pointers()
         child.process.send_signal(signal.SIGSTOP)
         wait_for(lambda: all(") T " in stat for stat in of_threads("stat")))
-        # A thread that woke up meanwhile is in no system call.
-        return not any(call.startswith(("-1", "running")) for call in of_threads("syscall"))
+        return all(asleep) and stack_pointers() == asleep
 
     wait_for(stop_if_idle)
     yield

@@ -242,7 +242,8 @@ static bool is_in_thaw(const struct unwinding *unwinding, uint64_t address)
     return range && range->symbol->class->kind == KIND_STUB &&
            span_find(range->symbol, DETAIL_STUBS, address - range->start, &stub) &&
            (text_after(stub.text, "Cont thaw") || text_equal(stub.text, "cont_thaw") ||
-            text_after(stub.text, "cont_returnBarrier"));
+            text_after(stub.text, "cont_returnBarrier") ||
+            text_after(stub.text, "cont return barrier"));
 }
 
 /* In a chunk, a pointer to the stack is a count of words from its own frame, or from itself. */
