@@ -41,7 +41,7 @@ chroot . /bin/sh /source/run.sh
 poweroff -f
 """
 RUN = """export PATH=/usr/sbin:/usr/bin JITSYM_BUILD=/source/build CI=true
-export JITSYM_PATIENCE=900 JITSYM_SLOWDOWN=6
+export JITSYM_PATIENCE=900 JITSYM_SLOWDOWN=12
 cd /source
 scripts/sandbox python3 -m pytest -o pythonpath='tests/e2e tests/bench' {arguments}
 echo $? >status

@@ -115,9 +115,10 @@ def test_a_rundown_repairs_the_names_of_a_process_that_discarded_its_breakpoints
 def test_a_runtime_that_is_first_seen_while_descriptors_have_run_out_is_served(daemon, scratch):
     limits = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)
     used = len(os.listdir(f"/proc/{daemon.pid}/fd"))
-    for spare in range(6):
-        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (used + spare, limits[1]))
-        jit = Minijit(shutil.copy(PRIVATE / "minijit", scratch / f"copy{spare}"))
+    # Some of those may have been open only for a moment, so the first round leaves it none at all.
+    for limit in (3, *range(used, used + 6)):
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
+        jit = Minijit(shutil.copy(PRIVATE / "minijit", scratch / f"copy{limit}"))
         time.sleep(0.3)  # the length of the shortage
         resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
         wait_for(lambda: breakpoints(jit.pid))  # noqa: B023
