@@ -12,7 +12,7 @@ from measure import cpu_seconds
 from rig import wait_for
 
 SERVED = "hotspot,v8"
-RATE, CPU_SECONDS = 299, 36
+RATE, CPU_SECONDS = 299, 40
 
 
 def give_verdict(label, child, scratch):
@@ -20,7 +20,11 @@ def give_verdict(label, child, scratch):
         end = cpu_seconds(child.pid) + CPU_SECONDS
         wait_for(lambda: cpu_seconds(child.pid) > end)
     code = edges.MachineCode(child.pid)
-    judge.give_verdict(label, Counter(edges.stacks(scratch / "out", code.made)), code)
+    stacks = edges.stacks(scratch / "out", code.made)
+    # A sample in the page where the kernel steps through a probed instruction has no callers.
+    # Emulation makes those steps far slower than other code, so their share says nothing.
+    outside = (stack for stack in stacks if not code.describe(stack[0]).startswith("[uprobes]"))
+    judge.give_verdict(label, Counter(outside), code)
 
 
 @pytest.mark.parametrize("version", [21])

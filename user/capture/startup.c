@@ -43,10 +43,13 @@ int startup_has_left_linker(struct target *target)
     if (r < 0)
         return r;
 
-    uint64_t entry = auxiliary_value(&vector, AT_ENTRY), top = start_of_stack(stat.data);
+    uint64_t entry = auxiliary_value(&vector, AT_ENTRY);
 
     if (!entry || !auxiliary_value(&vector, AT_BASE))
         return entry != 0;
+
+    uint64_t top = start_of_stack(stat.data);
+
     if (target_read(target, top - sizeof(words), words, sizeof(words)) < 0)
         return target->error;
     for (size_t i = 0; i < STACK_TOP_WORDS; i++)

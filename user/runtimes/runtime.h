@@ -135,10 +135,10 @@ struct runtime {
 
     /* A process that is under way may still have no JIT code, as when it has compiled nothing. */
     bool starts_without_code;
-    /* Optional: whether it has any JIT code yet, where a rundown would be slow to tell. */
-    bool (*has_code)(struct instance *instance);
     /* It may copy its own text until has_code(), so nothing else shows that it is under way. */
     bool moves_itself;
+    /* Optional: whether it has any JIT code yet, where a rundown would be slow to tell. */
+    bool (*has_code)(struct instance *instance);
     /* Turns an event into records. The target has run on since, and may be gone. */
     void (*decode)(struct instance *instance, const struct event *event, struct sink *sink);
     /* Optional: reads from the running target's memory which code it has now (a rundown). */

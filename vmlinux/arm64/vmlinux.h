@@ -6,88 +6,110 @@
 #pragma clang attribute push (__attribute__((preserve_access_index)), apply_to = record)
 #endif
 
-typedef unsigned int __kernel_uid32_t;
-
-typedef __kernel_uid32_t uid_t;
-
-typedef unsigned int __kernel_gid32_t;
-
-typedef __kernel_gid32_t gid_t;
-
-typedef long long __s64;
-
-typedef __s64 s64;
-
-typedef unsigned long vm_flags_t;
-
-typedef struct {
-} mm_flags_t;
-
-struct upid {
-	int nr;
-	void *ns;
-};
-
-typedef unsigned long long __u64;
-
-typedef struct {
-	s64 counter;
-} atomic64_t;
-
 typedef unsigned int __u32;
+
+typedef long long int __s64;
+
+typedef long long unsigned int __u64;
 
 typedef __u32 u32;
 
-typedef u32 __kernel_dev_t;
+typedef __s64 s64;
+
+typedef __u64 u64;
 
 typedef int __kernel_pid_t;
+
+typedef unsigned int __kernel_uid32_t;
+
+typedef unsigned int __kernel_gid32_t;
+
+typedef u32 __kernel_dev_t;
+
+typedef __kernel_dev_t dev_t;
+
+typedef __kernel_pid_t pid_t;
+
+typedef __kernel_uid32_t uid_t;
+
+typedef __kernel_gid32_t gid_t;
 
 typedef struct {
 	int counter;
 } atomic_t;
 
-struct bpf_iter_meta;
+typedef struct {
+	s64 counter;
+} atomic64_t;
 
-struct task_struct;
+struct list_head {
+	struct list_head *next;
+	struct list_head *prev;
+};
 
-struct bpf_iter__task {
+struct thread_struct {
+	struct {
+		long unsigned int tp_value;
+	} uw;
+};
+
+struct mm_struct;
+
+struct pid;
+
+struct files_struct;
+
+struct signal_struct;
+
+struct css_set;
+
+struct perf_event_context;
+
+struct task_struct {
+	unsigned int __state;
+	unsigned int flags;
+	unsigned int ptrace;
+	struct mm_struct *mm;
+	pid_t pid;
+	pid_t tgid;
+	struct task_struct *real_parent;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	u64 start_time;
+	void *real_cred;
+	char comm[16];
+	struct files_struct *files;
+	struct signal_struct *signal;
+	u64 self_exec_id;
+	struct css_set *cgroups;
+	struct perf_event_context *perf_event_ctxp;
+	struct list_head perf_event_list;
+	struct thread_struct thread;
+};
+
+typedef atomic64_t atomic_long_t;
+
+typedef __s64 time64_t;
+
+struct perf_event_attr {
+	__u32 type;
+	__u64 config;
 	union {
-		struct bpf_iter_meta *meta;
-	};
-	union {
-		struct task_struct *task;
+		__u64 sample_period;
 	};
 };
 
-struct vm_area_struct;
-
-struct bpf_iter__task_vma {
-	union {
-		struct bpf_iter_meta *meta;
-	};
-	union {
-		struct vm_area_struct *vma;
-	};
+struct hw_perf_event {
+	struct task_struct *target;
 };
 
-struct bpf_iter_meta {
-	union {
-		void *seq;
-	};
-};
-
-struct cgroup;
-
-struct cgroup_subsys_state {
-	struct cgroup *cgroup;
-	struct cgroup_subsys_state *parent;
-};
-
-struct kernfs_node;
-
-struct cgroup {
-	struct cgroup_subsys_state self;
-	struct kernfs_node *kn;
+struct perf_event {
+	struct list_head event_entry;
+	struct perf_event_attr attr;
+	struct hw_perf_event hw;
+	struct list_head owner_entry;
+	void *prog;
+	void *tp_event;
 };
 
 typedef struct {
@@ -97,6 +119,24 @@ typedef struct {
 typedef struct {
 	gid_t val;
 } kgid_t;
+
+struct mm_struct {
+	struct {
+		long unsigned int exec_vm;
+		long unsigned int start_stack;
+		long unsigned int flags;
+	};
+};
+
+struct upid {
+	int nr;
+	void *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[0];
+};
 
 typedef struct {
 } kernel_cap_t;
@@ -114,46 +154,52 @@ struct cred {
 	struct user_namespace *user_ns;
 };
 
+struct signal_struct {
+	atomic_t live;
+};
+
+struct cgroup;
+
 struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
-typedef __kernel_dev_t dev_t;
-
-struct file;
-
-struct fdtable {
-	struct file **fd;
+struct perf_event_context {
+	struct list_head event_list;
 };
 
-typedef struct {
-	atomic64_t refcnt;
-} file_ref_t;
+struct user_namespace {
+	int level;
+};
+
+typedef long unsigned int vm_flags_t;
 
 struct inode;
 
 struct file {
+	atomic_long_t f_count;
 	struct inode *f_inode;
-	file_ref_t f_ref;
 };
 
-struct files_struct {
-	struct fdtable *fdt;
+struct vm_area_struct {
+	union {
+		struct {
+			long unsigned int vm_start;
+			long unsigned int vm_end;
+		};
+	};
+	union {
+		const vm_flags_t vm_flags;
+	};
+	long unsigned int vm_pgoff;
+	struct file *vm_file;
 };
-
-struct hw_perf_event {
-	struct task_struct *target;
-};
-
-typedef __u64 u64;
-
-typedef __s64 time64_t;
 
 struct super_block;
 
 struct inode {
 	struct super_block *i_sb;
-	u64 i_ino;
+	long unsigned int i_ino;
 	union {
 		const unsigned int i_nlink;
 	};
@@ -162,106 +208,58 @@ struct inode {
 	u32 i_generation;
 };
 
-struct kernfs_node {
-	u64 id;
-};
-
-struct list_head {
-	struct list_head *next;
-	struct list_head *prev;
-};
-
-struct mm_struct {
-	struct {
-		unsigned long exec_vm;
-		mm_flags_t flags;
-	};
-};
-
-struct perf_event_attr {
-	__u32 type;
-	__u64 config;
-	union {
-		__u64 sample_period;
-	};
-};
-
-struct perf_event {
-	struct list_head event_entry;
-	struct perf_event_attr attr;
-	struct hw_perf_event hw;
-	struct list_head owner_entry;
-	void *prog;
-	void *tp_event;
-};
-
-struct perf_event_context {
-	struct list_head event_list;
-};
-
-struct pid {
-	unsigned int level;
-	struct upid numbers[0];
-};
-
-typedef __kernel_pid_t pid_t;
-
-struct signal_struct {
-	atomic_t live;
-};
-
 struct super_block {
 	dev_t s_dev;
 };
 
-enum task_dumpable {
-	TASK_DUMPABLE_OFF = 0,
-	TASK_DUMPABLE_OWNER = 1,
-	TASK_DUMPABLE_ROOT = 2,
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
 };
 
-struct task_exec_state {
-	enum task_dumpable dumpable;
+struct kernfs_node;
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
 };
 
-struct task_struct {
-	unsigned int __state;
-	unsigned int flags;
-	unsigned int ptrace;
-	struct mm_struct *mm;
-	struct task_exec_state *exec_state;
-	pid_t pid;
-	pid_t tgid;
-	struct task_struct *real_parent;
-	struct task_struct *group_leader;
-	struct pid *thread_pid;
-	u64 start_time;
-	void *real_cred;
-	char comm[16];
-	struct files_struct *files;
-	struct signal_struct *signal;
-	u64 self_exec_id;
-	struct css_set *cgroups;
-	struct perf_event_context *perf_event_ctxp;
-	struct list_head perf_event_list;
+struct kernfs_node {
+	u64 id;
 };
 
-struct user_namespace {
-	int level;
+struct fdtable;
+
+struct files_struct {
+	struct fdtable *fdt;
 };
 
-struct vm_area_struct {
+struct fdtable {
+	struct file **fd;
+};
+
+struct bpf_iter_meta {
 	union {
-		struct {
-			unsigned long vm_start;
-			unsigned long vm_end;
-		};
+		void *seq;
+	};
+};
+
+struct bpf_iter__task {
+	union {
+		struct bpf_iter_meta *meta;
 	};
 	union {
-		const vm_flags_t vm_flags;
+		struct task_struct *task;
 	};
-	unsigned long vm_pgoff;
-	struct file *vm_file;
+};
+
+struct bpf_iter__task_vma {
+	union {
+		struct bpf_iter_meta *meta;
+	};
+	union {
+		struct vm_area_struct *vma;
+	};
 };
 
 #ifndef BPF_NO_PRESERVE_ACCESS_INDEX
