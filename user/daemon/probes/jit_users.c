@@ -43,6 +43,13 @@ void jit_users_suspect(struct jit_users *users, pid_t pid, uint64_t since)
     pool_submit(users->services->pool, &user->job);
 }
 
+static void forget(struct jit_users *users, struct jit_user *user)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table that has it is not empty */
+    HASH_DEL(users->by_pid, user);
+    free(user);
+}
+
 void jit_users_prune(struct jit_users *users, const task_list *running)
 {
     struct jit_user *user, *next;
@@ -53,7 +60,6 @@ void jit_users_prune(struct jit_users *users, const task_list *running)
         if (user->busy ||
             (user->has_code && task && process_id_equal(&task->process, &user->task.process)))
             continue;
-        HASH_DEL(users->by_pid, user);
-        free(user);
+        forget(users, user);
     }
 }
