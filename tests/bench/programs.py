@@ -12,6 +12,7 @@ import luajit
 import mono
 import node
 import php
+import postgres
 import ruby
 from rig import Child
 
@@ -77,6 +78,12 @@ def start_python(directory, own_map):
     return cpython.Python("3.13")
 
 
+def run_queries(backend, directory):
+    """Each is compiled anew."""
+    for column in range(1, 21):
+        backend.ask(f"SELECT c{column} % 3, sum(c1 * c2 + c20) FROM t GROUP BY 1")
+
+
 PROGRAMS = {
     "javac": Program(libjvm, start_javac, run_javac),
     "tsc": Program(lambda: node.library(24), start_tsc, lambda child, _: child.tsc()),
@@ -100,6 +107,7 @@ PROGRAMS = {
         lambda path, own_map: julia.Julia(ENABLE_JITPROFILING=str(int(own_map)), JITDUMPDIR=path),
         lambda child, _: child.ask("library(50)"),
     ),
+    "postgres": Program(postgres.library, lambda *_: postgres.Standalone(), run_queries),
     "rdoc": Program(
         lambda: ruby.library("3.4"),
         lambda _, own_map: ruby.Ruby("3.4", *["--yjit-perf"] * own_map),
