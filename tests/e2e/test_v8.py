@@ -333,10 +333,17 @@ def test_builtins_that_v8_copies_to_anonymous_memory_are_named(first, scratch):
     scratch.chmod(0o700)
     with libnode.open("rb") as file:
         fd = file.fileno()
-        child = Node(22, libnode=f"/proc/self/fd/{fd}", uid=ALICE, pass_fds=[fd])
+
+        def start():
+            """Now and then its code lies near enough to the library's, and it copies nothing."""
+            child = Node(22, libnode=f"/proc/self/fd/{fd}", uid=ALICE, pass_fds=[fd])
+            mappings = Path(f"/proc/{child.pid}/maps").read_text()
+            return re.search(r" r-xp \w+ 00:00 0 *\n", mappings) and child
+
+        child = wait_for(start)
         if daemon:  # the first process to map a file starts before its probes are in
             daemon.sync()
-            child = Node(22, libnode=f"/proc/self/fd/{fd}", uid=ALICE, pass_fds=[fd])
+            child = wait_for(start)
     ours = {s["name"]: s for s in table(daemon or Daemon(), child.pid)}
     symbol = ours["Builtin:ArrayPrototypeJoin"]
     listing = run("nm", "-S", node.library(22)).stdout
