@@ -226,6 +226,21 @@ def test_drops_just_before_an_exec_are_a_gap(scratch):
     assert daemon.status()["dropped"] > 0
 
 
+def test_the_last_events_of_a_process_are_read_before_its_probes_are_swept_up():
+    """The first sweep comes after a second. These end around it, while the ring's reader pauses."""
+    jits = [Minijit() for _ in range(40)]
+    Daemon(*(f"--pid={jit.pid}" for jit in jits), settle=False)  # a sync shortens those pauses
+    wait_for(lambda: all(breakpoints(jit.pid) for jit in jits))
+    moments = []
+    for jit in jits:
+        jit.load(0, 32, "last")
+        moments.append(f"{time.monotonic():.9f}")
+        jit.finish()
+        time.sleep(0.03)
+    for jit, then in zip(jits, moments, strict=True):
+        assert [symbol["name"] for symbol in symbols(jit.pid, "--at", then)] == ["last"]
+
+
 def test_a_rundown_that_gives_up_under_churn_is_repeated():
     child = Node(24, *EAGER)
     child.do(

@@ -18,6 +18,8 @@ struct probe_listener {
                           const char *cause);
     /* These processes, sorted by pid, were all that were in scope at the time `listed`. */
     void (*tasks_listed)(struct probe_listener *listener, const task_list *tasks, uint64_t listed);
+    /* A process has gone. Its last events count only if they are read before its probes go too. */
+    void (*holder_gone)(struct probe_listener *listener);
     /* The pid of the oldest running process that has loaded the build, or 0. */
     pid_t (*oldest_user)(struct probe_listener *listener, const struct probed_build *probed);
 };

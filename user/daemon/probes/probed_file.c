@@ -523,9 +523,12 @@ bool probed_file_sweep(struct probed_file *file)
 
         if (!file->waits_for_start && !demand_is_any(file->services->demand))
             take_out(set);
-        if (!set->unwanted && holder->pid &&
-            ((!set->busy && set->result < 0) || has_gone(file, holder, file->waits_for_start)))
+        if (!set->unwanted && holder->pid && !set->busy && set->result < 0)
             take_out(set);
+        if (!set->unwanted && holder->pid && has_gone(file, holder, file->waits_for_start)) {
+            file->listener->holder_gone(file->listener);
+            take_out(set);
+        }
         used |= !set->unwanted && (set->busy || holder->pid);
     }
     VECTOR_FOREACH (build, &file->builds)

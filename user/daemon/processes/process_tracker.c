@@ -445,6 +445,11 @@ static void on_tasks_listed(struct probe_listener *listener, const task_list *ta
         process_set_note_pid_reuse(tracker->processes, &task->process);
 }
 
+static void on_holder_gone(struct probe_listener *listener)
+{
+    ring_reader_drain(tracker_of(listener)->ring);
+}
+
 static pid_t find_oldest_user(struct probe_listener *listener, const struct probed_build *probed)
 {
     const struct process *process;
@@ -519,7 +524,7 @@ void process_tracker_init(struct process_tracker *tracker, struct process_set *p
         .queues = {builds->services, ring, on_queue_progressed, on_queue_finished},
         .ring_listener = {on_event, on_dropped},
         .probe_listener = {on_build_loaded, on_scanned, on_probes_changed, on_build_retired,
-                           on_tasks_listed, find_oldest_user},
+                           on_tasks_listed, on_holder_gone, find_oldest_user},
         .demand_listener = {on_demand_changed},
         .in_demand = !builds->services->options->on_demand,
         .source = {find_oldest},
