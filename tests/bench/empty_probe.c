@@ -39,11 +39,14 @@ int main(int argc, char **argv)
 
     if (elf_file_open(fd, &file, &reason) == 0)
         builds_inspect(runtimes, runtime_count, file, &builds);
-    if (builds.count == 1 && argc > 2)
-        keep_stepped(file, builds.items[0]);
-    if (builds.count != 1 ||
-        uprobe_attach(&(struct uprobe_request){builds.items[0], 0, program, fd, .multi = multi},
-                      &links) < 0)
+    VECTOR_FOREACH (build, &builds) {
+        if (argc > 2)
+            keep_stepped(file, *build);
+        if (uprobe_attach(&(struct uprobe_request){*build, 0, program, fd, .multi = multi},
+                          &links) < 0)
+            return EXIT_FAILURE;
+    }
+    if (!builds.count)
         return EXIT_FAILURE;
     puts("attached");
     fflush(stdout);

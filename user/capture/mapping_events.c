@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "capture/perf_ring.h"
 
-#define DATA_PAGES 16
-#define BUFFER_SIZE ((1 + DATA_PAGES) * sysconf(_SC_PAGESIZE))
+#define BUFFER_PAGES 16
+#define ALARM_PAGES 1
 
 struct mmap2_record {
     struct perf_event_header header;
@@ -28,8 +28,11 @@ static bool is_made_code(const struct mmap2_record *record)
     return record->inode ? !(record->flags & MAP_PRIVATE) : record->path[0] != '[';
 }
 
-static int listen_on(struct mapping_events *events, int cpu)
+/* `ret` stays NULL if the CPU is offline. */
+static int listen_on(const struct mapping_events *events, int cpu, bool is_alarm,
+                     struct perf_event_mmap_page **ret)
 {
+    size_t page = sysconf(_SC_PAGESIZE), size = (is_alarm ? ALARM_PAGES : BUFFER_PAGES) * page;
     struct perf_event_attr attr = {
         .size = sizeof(attr),
         .type = PERF_TYPE_SOFTWARE,
@@ -37,29 +40,37 @@ static int listen_on(struct mapping_events *events, int cpu)
         .mmap = 1,
         .mmap2 = 1,
         .watermark = 1,
-        .wakeup_watermark = 1,
+        .wakeup_watermark = is_alarm ? 1 : size,
     };
     /* The mapping keeps the event, and its place in the epoll set, once this is closed. */
     AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
     if (fd < 0)
-        return errno == ENODEV ? 0 : last_error(); /* the CPU is offline */
+        return errno == ENODEV ? 0 : last_error();
 
-    void *buffer = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *ring = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-    if (buffer == MAP_FAILED ||
-        epoll_ctl(events->fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) < 0)
+    if (ring == MAP_FAILED)
         return last_error();
-    VECTOR_PUSH(&events->buffers, buffer);
-    return 0;
+    *ret = ring;
+    return epoll_ctl(events->fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) < 0
+               ? last_error()
+               : 0;
 }
 
 int mapping_events_resume(struct mapping_events *events)
 {
     int r = 0;
 
-    for (int cpu = 0, cpus = get_nprocs_conf(); r == 0 && cpu < cpus; cpu++)
-        r = listen_on(events, cpu);
+    for (int cpu = 0, cpus = get_nprocs_conf(); r == 0 && cpu < cpus; cpu++) {
+        struct perf_event_mmap_page *buffer = NULL, *alarm = NULL;
+
+        r = listen_on(events, cpu, false, &buffer) ?: listen_on(events, cpu, true, &alarm);
+        if (buffer)
+            VECTOR_PUSH(&events->buffers, buffer);
+        if (alarm)
+            VECTOR_PUSH(&events->alarms, alarm);
+    }
     return r;
 }
 
@@ -69,10 +80,31 @@ int mapping_events_open(struct mapping_events *events)
     return events->fd < 0 ? last_error() : mapping_events_resume(events);
 }
 
+static void unmap_all(perf_ring_list *rings)
+{
+    VECTOR_FOREACH (ring, rings)
+        munmap(*ring, sysconf(_SC_PAGESIZE) + (*ring)->data_size);
+    rings->count = 0;
+}
+
 void mapping_events_pause(struct mapping_events *events)
 {
-    while (events->buffers.count)
-        munmap(events->buffers.items[--events->buffers.count], BUFFER_SIZE);
+    unmap_all(&events->buffers);
+    unmap_all(&events->alarms);
+}
+
+/* Returns how many had gone off. */
+static int reset_alarms(const struct mapping_events *events)
+{
+    int count = 0;
+
+    VECTOR_FOREACH (alarm, &events->alarms) {
+        uint64_t head = perf_ring_head(*alarm);
+
+        count += head != (*alarm)->data_tail;
+        perf_ring_release(*alarm, head);
+    }
+    return count;
 }
 
 int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback,
@@ -103,5 +135,5 @@ int mapping_events_read(struct mapping_events *events, mapping_events_callback *
         }
         perf_ring_release(buffer, head);
     }
-    return lost ? -EOVERFLOW : count;
+    return lost ? -EOVERFLOW : count ?: reset_alarms(events);
 }

@@ -1,12 +1,19 @@
-/* Hears of each new executable mapping, from a dummy perf event on each CPU. */
+/*
+ * Hears of each new executable mapping, from dummy perf events on each CPU. A wake-up costs the
+ * process far more than its record does, and a JIT may change its pages' protection ten thousand
+ * times a second. So the records are read from buffers that are silent. Beside each is an alarm: a
+ * small ring that wakes us for each record until it is full, and is emptied only when all is quiet.
+ */
 #pragma once
 
 #include "base/memory.h"
 #include "bpf/event.h"
 
+typedef VECTOR(struct perf_event_mmap_page *) perf_ring_list;
+
 struct mapping_events {
     int fd; /* readable when there is news */
-    VECTOR(struct perf_event_mmap_page *) buffers;
+    perf_ring_list buffers, alarms;
 };
 
 /*
@@ -19,6 +26,9 @@ int mapping_events_open(struct mapping_events *events);
 /* While it is paused it costs other processes nothing, and hears nothing. */
 void mapping_events_pause(struct mapping_events *events);
 int mapping_events_resume(struct mapping_events *events);
-/* Returns how many records were read, or -EOVERFLOW if some were lost. */
+/*
+ * Returns about how many records there were, or -EOVERFLOW if some were lost. Only after it has
+ * returned 0 is `fd` sure to tell of the next.
+ */
 int mapping_events_read(struct mapping_events *events, mapping_events_callback *callback,
                         void *context);
