@@ -20,6 +20,8 @@ for (let i = 0; i < 4000; i++) new RegExp(`^(a|b)+${i}c`).test('c'.repeat(1200))
 console.log('ready');
 for (let x = 0;;) x = spin(x)"""
 FLAG = "--v8-flags=--perf-basic-prof"
+# Without that, the outer loop may be compiled with spin() inside it.
+NO_OSR = ",--no-use-osr"
 
 
 def deno(*flags, **options):
@@ -68,10 +70,10 @@ def test_a_jit_that_nobody_knows_is_listed_and_a_served_one_is_not(daemon):
 
 
 @pytest.mark.parametrize(
-    ("flag", "source"), [(FLAG, "perf-map"), ("--v8-flags=--perf-prof,--no-use-osr", "jitdump")]
+    ("flag", "source"), [(FLAG, "perf-map"), ("--v8-flags=--perf-prof", "jitdump")]
 )
 def test_record_and_top_use_what_a_process_writes_itself(flag, source, daemon, scratch):
-    child = deno(flag, cwd=scratch)
+    child = deno(flag + NO_OSR, cwd=scratch)
     hottest = top.rows_of(jitsym("top", "-p", child.pid, "--once").stdout)[0]
     assert (hottest.runtime, "spin" in hottest.function) == (source, True)
     recorded = record(child.pid, scratch)
@@ -86,7 +88,7 @@ def test_record_and_top_use_what_a_process_writes_itself(flag, source, daemon, s
 def test_a_command_that_has_ended_keeps_the_names_of_its_own_map(scratch):
     program = conda.environment("deno-2", "deno=2") / "bin/deno"
     script = LOOP.replace("let x = 0;;", "let x = 0, end = Date.now() + 2000; Date.now() < end;")
-    perf.jitsym_record(scratch / "out", "--", program, "eval", FLAG, script)
+    perf.jitsym_record(scratch / "out", "--", program, "eval", FLAG + NO_OSR, script)
     report = json.loads(jitsym("report", "-i", scratch / "out", "--json").stdout)
     assert "spin" in report["functions"][0]["name"]
 
