@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "binary/elf_file.h"
+#include "target/proc_stat.h"
 
-#define START_STACK_FIELD 28 /* of /proc/PID/stat */
 #define STACK_TOP_WORDS 64
 #define PRELOADS_MAX 16
 #define PRELOAD_SEPARATORS " :\t\n"
@@ -21,15 +21,6 @@ static uint64_t auxiliary_value(const struct buffer *vector, uint64_t type)
         if (entries[i].a_type == type)
             return entries[i].a_un.a_val;
     return 0;
-}
-
-static uint64_t start_of_stack(const char *stat)
-{
-    const char *field = strrchr(stat, ')'); /* the end of the second, which may hold anything */
-
-    for (int number = 2; field && number < START_STACK_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
 }
 
 /* The program's entry point calls libc, and that return address stays at the top of the stack. */
@@ -48,9 +39,10 @@ int startup_has_left_linker(struct target *target)
     if (!entry || !auxiliary_value(&vector, AT_BASE))
         return entry != 0;
 
-    uint64_t top = start_of_stack(stat.data);
+    uint64_t top;
 
-    if (target_read(target, top - sizeof(words), words, sizeof(words)) < 0)
+    if (!proc_stat_number(stat.data, PROC_STAT_START_STACK, &top) ||
+        target_read(target, top - sizeof(words), words, sizeof(words)) < 0)
         return target->error;
     for (size_t i = 0; i < STACK_TOP_WORDS; i++)
         if (arch_strip_signature(words[i], top) - entry - 1 < START_ROUTINE_MAX)

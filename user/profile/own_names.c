@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "formats/jitdump.h"
 #include "formats/perf_map.h"
+#include "target/proc_stat.h"
 #include "target/user_file.h"
 
 #define FILES_MAX 1024
@@ -36,16 +37,12 @@ void own_names_free(struct own_names *own)
 static uint64_t age_of(struct target *target)
 {
     AUTO_BUFFER struct buffer text = {};
-    const char *fields =
-        target_read_proc_file(target, "stat", &text) < 0 ? NULL : strrchr(text.data, ')');
-    uint64_t ticks;
+    uint64_t began;
 
-    if (!fields || sscanf(fields,
-                          ") %*c %*d %*d %*d %*d %*d %*u %*u %*u %*u %*u %*u %*u %*d %*d "
-                          "%*d %*d %*d %*d %lu",
-                          &ticks) != 1)
+    if (target_read_proc_file(target, "stat", &text) < 0 ||
+        !proc_stat_start_time(text.data, &began))
         return NEVER;
-    return clock_read(CLOCK_BOOTTIME) - ticks * (SECOND / sysconf(_SC_CLK_TCK));
+    return clock_read(CLOCK_BOOTTIME) - began;
 }
 
 /* A process maps its jitdump, so that perf learns of it. */

@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "formats/perf_maker.h"
 #include "target/cgroup.h"
+#include "target/proc_stat.h"
 
 #define KINDS 2
-#define FIELDS_TO_START_TIME 20 /* in a task's stat, after its name */
-#define LISTING_REST 20         /* times what it took, so that many new threads cost little */
+#define LISTING_REST 20 /* times what it took, so that many new threads cost little */
 
 void task_notes_free(struct task_notes *notes)
 {
@@ -71,16 +71,14 @@ static char *read_kernel_name(struct perf_origin sample)
 {
     AUTO_BUFFER struct buffer text = {};
     const char *line = read_task_file(sample, "stat", &text);
-    const char *first = strchr(line, '('), *last = strrchr(line, ')'), *field = last;
+    const char *first = strchr(line, '('), *last = strrchr(line, ')');
+    uint64_t began;
 
-    for (int i = 0; field && i < FIELDS_TO_START_TIME; i++)
-        field = strchr(field + 1, ' ');
-    if (!first || !field)
+    if (!first || !proc_stat_start_time(line, &began))
         return NULL;
+    began -= clock_namespace_offset(CLOCK_BOOTTIME);
 
     /* That clock goes on during a suspend, and the sample's may not. */
-    uint64_t began = strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK)) -
-                     clock_namespace_offset(CLOCK_BOOTTIME);
     uint64_t suspended = clock_read(CLOCK_BOOTTIME);
 
     suspended -= MIN(suspended, clock_now());
