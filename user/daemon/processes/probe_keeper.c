@@ -15,7 +15,6 @@
 #define DEBUGGER_POLL_MAX SECOND
 #define CHECK_INTERVAL (30 * SECOND)
 #define RETRY_INTERVAL SECOND
-#define IDLE_POLL_INTERVAL (500 * MILLISECOND)
 #define ORPHAN_PATIENCE (10 * SECOND) /* for a restored process's runtimes to be found again */
 #define REWRITES_MAX 1
 
@@ -345,56 +344,6 @@ static void start_check(struct probe_keeper *keeper, uint64_t since)
     pool_submit(keeper->services->pool, &check->job);
 }
 
-/* Whether processes that share code with this one may be out of the daemon's sight. */
-static bool has_unseen_relatives(const struct probe_keeper *keeper,
-                                 const struct loaded_runtime *runtime)
-{
-    const struct options *options = keeper->services->options;
-
-    return runtime->shared.end &&
-           (options->on_demand || options->kernel.pids.count || options->kernel.cgroups.count);
-}
-
-static void poll_runtime(struct loaded_runtime *runtime, uint64_t since)
-{
-    runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, runtime->unseen_since);
-    runtime->unseen_since = NEVER;
-    loaded_runtime_ask_rundown(runtime, since);
-}
-
-/*
- * Asks for the rundowns of what has no probes, and for those that failed. Returns when more are
- * due.
- */
-static uint64_t poll_runtimes(struct probe_keeper *keeper, uint64_t asked, uint64_t cpu_time)
-{
-    uint64_t now = clock_now(), next = NEVER;
-    bool idle = cpu_time == keeper->polled_cpu_time, all_asked = true;
-
-    VECTOR_FOREACH (item, &keeper->process->runtimes) {
-        struct loaded_runtime *runtime = *item;
-        bool polled = loaded_runtime_is_polled(runtime) ||
-                      (runtime->under_way && runtime->unseen_since != NEVER);
-        bool is_in_doubt = runtime->probed_since && runtime->unconfirmed_since != NEVER;
-
-        if (!loaded_runtime_can_run_down(runtime) || runtime->asleep ||
-            !(polled || runtime->rundown_failures))
-            continue;
-        if (loaded_runtime_is_polled(runtime))
-            runtime->unconfirmed_since = MIN(runtime->unconfirmed_since, now);
-        if ((asked != NEVER && polled) ||
-            (now >= runtime->next_poll && runtime->rundown_since == NEVER &&
-             (!idle || runtime->rundown_failures || is_in_doubt)))
-            poll_runtime(runtime, MIN(asked, now));
-        else
-            all_asked = false;
-        next = MIN(next, runtime->next_poll > now ? runtime->next_poll : now + IDLE_POLL_INTERVAL);
-    }
-    if (all_asked)
-        keeper->polled_cpu_time = next == NEVER ? 0 : cpu_time;
-    return next;
-}
-
 void probe_keeper_note_task(struct probe_keeper *keeper, const struct task_info *task)
 {
     bool debugged = task->flags & TASK_DEBUGGED;
@@ -463,7 +412,7 @@ static void on_timer(struct timer *timer)
     uint64_t asked = keeper->asked;
 
     keeper->asked = NEVER;
-    timer_at(timer, poll_runtimes(keeper, asked, cpu_time));
+    timer_at(timer, polling_run(&keeper->polling, asked, cpu_time));
     check_if_due(keeper, asked, cpu_time);
     timer_at(timer, keeper->next_check);
     if (coverage->orphans.count && clock_now() > keeper->began + ORPHAN_PATIENCE &&
@@ -491,14 +440,7 @@ void probe_keeper_poll(struct probe_keeper *keeper, uint64_t since)
 
 void probe_keeper_plan_polls(struct probe_keeper *keeper)
 {
-    VECTOR_FOREACH (item, &keeper->process->runtimes) {
-        struct loaded_runtime *runtime = *item;
-
-        if (runtime->unseen_since == NEVER && has_unseen_relatives(keeper, runtime))
-            runtime->unseen_since = runtime->rundown_asked;
-        if (runtime->rundown_failures || runtime->unseen_since != NEVER)
-            timer_at(&keeper->timer, runtime->next_poll);
-    }
+    timer_at(&keeper->timer, polling_plan(&keeper->polling));
 }
 
 void probe_keeper_init(struct probe_keeper *keeper, struct decode_queue *queue)
@@ -507,6 +449,7 @@ void probe_keeper_init(struct probe_keeper *keeper, struct decode_queue *queue)
         .services = queue->context->services,
         .process = queue->process,
         .coverage = {queue, .orphaned_since = NEVER},
+        .polling = {queue->context->services, queue->process},
         .timer = {queue->context->services->loop, on_timer},
         .asked = NEVER,
         .began = clock_now(),

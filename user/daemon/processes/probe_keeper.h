@@ -8,12 +8,14 @@
 #pragma once
 
 #include "daemon/processes/coverage.h"
+#include "daemon/processes/polling.h"
 #include "daemon/processes/process_check.h"
 
 struct probe_keeper {
     const struct services *services;
     struct process *process;
     struct coverage coverage;
+    struct polling polling;
     struct timer timer;
 
     uint64_t asked;          /* when `sync` or a new runtime asked for a check; or NEVER */
@@ -21,8 +23,8 @@ struct probe_keeper {
     uint64_t first_cpu_time; /* the process's at that time */
     uint64_t quiet_until;    /* nothing is done before this time, unless it is asked for */
     uint64_t next_check;
-    uint64_t checked_cpu_time, polled_cpu_time; /* the process's; while it stays so, it is idle */
-    struct process_check *check;                /* under way */
+    uint64_t checked_cpu_time;   /* the process's; while it stays so, it is idle */
+    struct process_check *check; /* under way */
 
     bool has_old_detail; /* its table is an earlier daemon's, whose probes for detail have gone */
 
