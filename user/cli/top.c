@@ -15,7 +15,6 @@
 #define FREQUENCY 99
 #define RING_SIZE (4 * MIB)
 #define ROWS 20
-#define VIEWS 2 /* the table's list and the tally */
 #define SYNC_PATIENCE SECOND
 #define DELAY_MIN (200 * MILLISECOND)
 #define DELAY_MAX MINUTE
@@ -123,8 +122,7 @@ static void end_interval(struct top *top)
     else
         client_sync_journal(SYNC_PATIENCE);
 
-    /* While it is paused the samples still pass, for their mappings, but no view gets them. */
-    top->live.stream.views.count = top->screen.paused ? 0 : VIEWS;
+    top->live.stream.is_paused = top->screen.paused;
     if (!top->screen.paused) {
         hot_list_clear(&top->table.list);
         top->table.full = top->sampling.frequency * (double)(now - top->began) / SECOND;

@@ -153,7 +153,7 @@ int sample_stream_add(struct sample_stream *stream, struct raw_sample *raw)
     sample->stamp = is_undated ? stream->sources.first_stamp : sample->time;
     sample->process = task_table_get(&stream->tasks, sample->pid, sample->pid);
     sample->thread = task_table_get(&stream->tasks, sample->pid, sample->tid);
-    if (stream->filter && !sample_filter_admits(stream->filter, sample))
+    if (stream->is_paused || (stream->filter && !sample_filter_admits(stream->filter, sample)))
         return 0;
     find_process(stream, sample, is_undated);
     find_physical_frames(stream, raw);

@@ -38,6 +38,7 @@ struct sample_stream {
     struct name_sources sources;
     view_list views;
     struct sample_filter *filter; /* optional */
+    bool is_paused; /* no view gets samples meanwhile, but mappings are still followed */
     struct task_table tasks;
     struct address_spaces spaces;
     struct sampled_process *processes;

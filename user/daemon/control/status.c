@@ -167,15 +167,16 @@ static json_t *describe_unnamed(const struct daemon_view *daemon, uid_t viewer)
 
     for (const struct jit_user *user = daemon->discovery->jit_users.by_pid; user;
          user = user->hh.next) {
-        const struct process *served = process_set_find(daemon->processes, user->pid);
+        pid_t pid = (pid_t)user->task.process.pid;
+        const struct process *served = process_set_find(daemon->processes, pid);
 
         if (user->has_code &&
             (!served || !is_shown(served, 0) || (user->advice && !served->table.count)) &&
             kernel_find_image(daemon->services->kernel, &user->task.process, &task) == 0 &&
             may_see(viewer, task.uid))
-            json_array_append_new(list, json_pack("{sI so sI ss?}", "pid", NUMBER(user->pid),
-                                                  "command", protocol_text(task.comm), "uid",
-                                                  NUMBER(task.uid), "advice", user->advice));
+            json_array_append_new(list, json_pack("{sI so sI ss?}", "pid", NUMBER(pid), "command",
+                                                  protocol_text(task.comm), "uid", NUMBER(task.uid),
+                                                  "advice", user->advice));
     }
     return list;
 }

@@ -33,13 +33,12 @@ void jit_users_suspect(struct jit_users *users, pid_t pid, uint64_t since)
         return;
     user = NEW(struct jit_user);
     *user = (struct jit_user){
-        pid,
         task,
         .users = users,
         .job = {run_look, finish_look, LANE_CHECK, {since, "listing its mappings", pid, task.uid}},
         .busy = true,
     };
-    HASH_ADD(hh, users->by_pid, pid, sizeof(pid), user);
+    HASH_ADD(hh, users->by_pid, task.process.pid, sizeof(pid), user);
     pool_submit(users->services->pool, &user->job);
 }
 

@@ -9,7 +9,6 @@
 #include "daemon/services.h"
 
 struct jit_user {
-    pid_t pid;
     struct task_info task;
     bool has_code;      /* false also until its mappings have been read */
     const char *advice; /* see unserved_jits.h; or NULL */
