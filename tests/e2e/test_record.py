@@ -150,6 +150,16 @@ def test_it_takes_a_command_line_as_people_give_it_to_perf(daemon, scratch):
     assert leftovers(scratch) == ({"out", "out.images"}, [])
 
 
+def test_a_rate_that_the_kernel_does_not_allow_is_lowered(scratch):
+    """The real setting is the whole machine's, so another file is put in its place."""
+    (scratch / "limit").write_text("250\n")
+    mount = 'mount --bind "$0" /proc/sys/kernel/perf_event_max_sample_rate && exec "$@"'
+    command = perf.record_command(scratch / "out", "--", MINIJIT, "churn 1 100000 1 0", "exit")
+    result = run("unshare", "--mount", "sh", "-c", mount, scratch / "limit", *command)
+    assert "sampling at 250 Hz" in result.stderr
+    assert "sample_freq }: 250," in run(perf.PERF, "evlist", "-v", "-i", scratch / "out").stdout
+
+
 def test_under_nohup_a_hangup_ends_nothing(scratch):
     jit = Minijit("nohup", *perf.record_command(scratch / "out", "--", MINIJIT))
     os.killpg(jit.process.pid, signal.SIGHUP)

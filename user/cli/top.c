@@ -125,7 +125,8 @@ static void end_interval(struct top *top)
     top->live.stream.is_paused = top->screen.paused;
     if (!top->screen.paused) {
         hot_list_clear(&top->table.list);
-        top->table.full = top->sampling.frequency * (double)(now - top->began) / SECOND;
+        top->table.full = (double)sampler_events(top->live.sampler)->attr.sample_freq *
+                          (double)(now - top->began) / SECOND;
     }
     if (live_source_play(&top->live, &reason) < 0)
         log_message("cannot read the journal: %s", reason.text);

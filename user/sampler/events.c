@@ -10,6 +10,7 @@
 
 #include "arch/arch.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "capture/bpf_features.h"
 
 #include "sampler.skel.h"
@@ -18,6 +19,19 @@
     (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)
 #define WAKING_PART 4 /* of a ring, at which the reader is woken */
 #define LEAF_STACK_SIZE COPY_SIZE
+
+/* The kernel lowers its limit by itself, whenever it finds that samples take too long. */
+static unsigned allowed_frequency(unsigned wanted)
+{
+    AUTO_BUFFER struct buffer text = {};
+    int r = read_file_at(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", &text, KIB);
+    unsigned limit = r < 0 ? wanted : strtoul(text.data, NULL, 10);
+
+    if (limit < wanted)
+        log_message("sampling at %u Hz, since kernel.perf_event_max_sample_rate does not allow %u",
+                    limit, wanted);
+    return MIN(limit, wanted);
+}
 
 static int open_event(const struct perf_event_attr *attr, int whom, int cpu, unsigned flags)
 {
@@ -104,7 +118,7 @@ static void choose_event(struct sampling_events *events, const struct sampler_op
     attr->type = PERF_TYPE_HARDWARE;
     attr->config = PERF_COUNT_HW_CPU_CYCLES;
     attr->freq = true;
-    attr->sample_freq = options->frequency;
+    attr->sample_freq = allowed_frequency(options->frequency);
     events->name = "cycles";
 
     AUTO_CLOSE int trial = open_event(attr, 0, -1, 0);
@@ -132,9 +146,7 @@ static int open_on_each_cpu(struct sampling_events *events, int whom, unsigned f
         if (fd < 0)
             return refuse(reason, fd, "cannot open a perf event: %m%s",
                           fd == -EMFILE ? "; each thread needs one for each CPU, so use --cgroup"
-                          : fd == -EINVAL && events->attr.freq
-                              ? "; see whether -F is above kernel.perf_event_max_sample_rate"
-                              : "");
+                                        : "");
         VECTOR_PUSH(&events->fds, fd);
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->channel) < 0 ||
             ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0)
