@@ -71,11 +71,15 @@ struct frame_rule frame_rule_at_entry(void)
 static struct origin locate(const struct frame_state *state, struct origin entry_sp,
                             struct origin value)
 {
+    const struct origin *sp = &state->registers[REGISTER_SP];
+
     for (size_t i = 0; i < state->store_count; i++) {
         const struct frame_store *saved = &state->stores[i];
+        bool is_popped =
+            sp->base == REGISTER_SP && !sp->loads && saved->address.offsets[0] < sp->offsets[0];
 
         if (origin_equal(&saved->value, &value) && saved->address.base == REGISTER_SP &&
-            saved->address.loads == 0)
+            saved->address.loads == 0 && !is_popped)
             return state_load(&(struct frame_state){},
                               origin_plus(entry_sp, saved->address.offsets[0]));
     }
