@@ -16,7 +16,7 @@ struct sample_walk {
     struct registers registers;
     struct heap_guide guide;
     __u64 at, end;        /* what is left of the stack */
-    __u64 thread_pointer; /* pthread_self() */
+    __u64 thread_pointer; /* at most THREAD_BLOCK_SIZE_MAX past pthread_self() */
     __u64 interpreter, thread, frame, clause;
     __u32 frames_left, failed, knows_end;
     struct sample_copy stack, frames, frozen;

@@ -41,8 +41,9 @@ struct task_struct___arm64 {
 
 /*
  * The thread register as the kernel last saved it. It points to the end of what pthread_self()
- * gives, and so is above the thread's stack too.
+ * gives, a block whose size depends on the C library, and so is above the thread's stack too.
  */
+#define THREAD_BLOCK_SIZE_MAX 4096
 #define task_thread_pointer(task) \
     BPF_CORE_READ((struct task_struct___arm64 *)(task), thread.uw.tp_value)
 
@@ -66,3 +67,14 @@ static __always_inline __u64 register_argument(const struct registers *regs, int
     asm volatile("" : "+r"(value));
     return value;
 }
+
+#define REGISTERS_CALLEE_SAVED 10
+
+/* Those that a call leaves as they are. `n` must be a constant, as above. */
+static __always_inline __u64 register_callee_saved(const struct registers *regs, int n)
+{
+    return ((const volatile struct registers *)regs)->x[19 + n];
+}
+
+/* At a function's return, by when it has no signature. */
+#define register_return_address(regs) ((regs)->x[30])

@@ -39,6 +39,7 @@ struct task_struct___x86 {
 } __attribute__((preserve_access_index));
 
 /* What pthread_self() gives. */
+#define THREAD_BLOCK_SIZE_MAX 0
 #define task_thread_pointer(task) BPF_CORE_READ((struct task_struct___x86 *)(task), thread.fsbase)
 
 /*

@@ -35,7 +35,10 @@ bool elf_file_next_symbol(struct elf_file *file, size_t *position, struct elf_sy
 int elf_file_symbol(struct elf_file *file, const char *name, struct elf_symbol *ret);
 /* Whether it needs a symbol of this name from another file. */
 bool elf_file_imports(const struct elf_file *file, const char *name);
-/* Where the dynamic linker puts the address of that symbol. -ENOENT, or -ENOTUNIQ for several. */
+/*
+ * Where the dynamic linker puts the address of that symbol. -ENOENT; or -ENOTUNIQ for several, with
+ * the first, which is not the one that is bound lazily.
+ */
 int elf_file_import_pointer(struct elf_file *file, const char *name, uint64_t *ret);
 
 /* These give -EFAULT for an address whose content is not in the file. */

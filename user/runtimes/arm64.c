@@ -19,9 +19,5 @@ static int refuse_by(const char *marker, struct elf_file *file, struct build *bu
     const struct runtime id##_runtime = {#id, other_names, .inspect = inspect_##id}
 
 UNPORTED(coreclr, "dotnet .net", "coreclr_initialize");
-UNPORTED(cpython, "python python3", "Py_Version");
-UNPORTED(luajit, NULL, "luaJIT_setmode");
 UNPORTED(onednn, NULL, "dnnl_set_jit_profiling_flags");
-UNPORTED(orc, NULL, "LLVMOrcCreateLLJIT");
-UNPORTED(php, NULL, "php_module_startup");
 UNPORTED(yjit, NULL, "ruby_version");

@@ -48,7 +48,9 @@ static long cpython_step(__u32 turn, struct walk_context *context)
     if (walk->frame)
         return !cpython_take_frame(context);
     if (walk->thread) {
-        if (PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.thread_id) == walk->thread_pointer)
+        __u64 id = PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.thread_id);
+
+        if (walk->thread_pointer - id <= THREAD_BLOCK_SIZE_MAX)
             walk->frame = PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.current_frame);
         walk->thread = PEEK_OR_ZERO(__u64, walk->thread + guide->Thread.next);
         return 0;

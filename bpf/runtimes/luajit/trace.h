@@ -79,6 +79,7 @@ struct luajit_trace {
     __u64 start, prototype;
     __u32 size, line;
     __u16 number, spadjust;
+    __u32 snapshots;
     __u32 chunk_name_size;
     char chunk_name[LUAJIT_CHUNK_NAME_MAX]; /* an event has only as much as is used */
 };
@@ -112,6 +113,7 @@ DECODER void luajit_read_trace(struct target *target, const struct GCtrace *trac
     ret->prototype = trace->startpt;
     ret->number = trace->traceno;
     ret->spadjust = trace->spadjust;
+    ret->snapshots = trace->nsnap;
     ret->line = ret->chunk_name_size = 0;
     if (PEEK(target, trace->startpt, prototype) || prototype.gct != LUAJIT_PROTO ||
         position > prototype.sizebc)

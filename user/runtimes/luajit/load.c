@@ -6,8 +6,18 @@
 static const struct code_class trace_class = {"luajit", "", KIND_TRACE};
 static const struct code_class stub_class = {"luajit", "", KIND_STUB};
 
+static void load_stubs(uint64_t start, uint64_t size, struct sink *sink)
+{
+    if (size)
+        sink_load_named(sink, start, size, &stub_class, "LuaJIT exit stubs");
+}
+
 void luajit_load_trace(const struct luajit_trace *trace, struct sink *sink)
 {
+    load_stubs(trace->start + trace->size,
+               luajit_stub_sizes.after_trace +
+                   (uint64_t)trace->snapshots * luajit_stub_sizes.per_snapshot,
+               sink);
     if (!trace->chunk_name_size) {
         sink_skip(sink, trace->start, trace->size);
         return;
@@ -31,8 +41,7 @@ void luajit_load_trace(const struct luajit_trace *trace, struct sink *sink)
 
 void luajit_load_stubs(uint64_t area, uint64_t lowest_trace, struct sink *sink)
 {
-    sink_load_named(sink, area, MIN(lowest_trace - area, LUAJIT_STUBS_SIZE_MAX), &stub_class,
-                    "LuaJIT exit stubs");
+    load_stubs(area, MIN(lowest_trace - area, luajit_stub_sizes.in_area_max), sink);
 }
 
 /* All traces that begin at one line count as one, whatever their numbers. */

@@ -1,6 +1,6 @@
 /*
- * LuaJIT 2.1, and OpenResty's fork of it. It writes traces from the top of an area downwards, and
- * the stubs through which they exit from its bottom upwards.
+ * LuaJIT 2.1, and OpenResty's fork of it. It writes traces from the top of an area downwards. The
+ * stubs through which they exit are at the area's bottom, or else after each trace.
  */
 #pragma once
 
@@ -23,9 +23,6 @@ static inline struct luajit_state *luajit_state_of(struct instance *instance)
 }
 
 /* load.c */
-/* An area's header, its call frame information and all the exit stubs that it can have. */
-#define LUAJIT_STUBS_SIZE_MAX 2560
-
 void luajit_load_trace(const struct luajit_trace *trace, struct sink *sink);
 /* `lowest_trace` is the start of the area's. */
 void luajit_load_stubs(uint64_t area, uint64_t lowest_trace, struct sink *sink);
@@ -35,9 +32,15 @@ void luajit_spell_method(const struct symbol *symbol, struct buffer *name);
 int luajit_rundown(struct instance *instance, struct sink *sink);
 
 /* The architecture's. */
+extern const struct luajit_stub_sizes {
+    uint32_t in_area_max;               /* with the area's header and its call frame information */
+    uint32_t after_trace, per_snapshot; /* at least */
+} luajit_stub_sizes;
+
 /* From the interpreter's instructions. False unless they are the known ones. */
 bool luajit_read_layout(struct elf_file *file, struct luajit_layout *ret);
-/* Appends the instructions that call or jump through a pointer. -EILSEQ if others use it too. */
-int luajit_find_calls_through(const struct machine_code *function, uint64_t pointer,
-                              address_list *sites);
+/* Appends instructions, one of which each call through the pointer passes with its arguments. */
+int luajit_find_calls_through(struct elf_file *file, uint64_t pointer, address_list *sites);
+/* Whether the interpreter's frame may be the one that its call frame information describes. */
+bool luajit_has_plain_frame(const struct machine_frame *frame);
 bool luajit_unwind(struct unwinding *unwinding, const struct range *range);

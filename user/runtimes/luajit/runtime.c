@@ -20,17 +20,11 @@ static void read_version(struct elf_file *file, struct build *build)
 /* Only this file's calls go through its pointer, so no other library's reach the probe. */
 static int probe_import(struct build *build, struct elf_file *file, const char *name, uint8_t tag)
 {
-    AUTO_VECTOR function_list users = {};
     AUTO_VECTOR address_list sites = {};
     uint64_t pointer;
     int r = elf_file_import_pointer(file, name, &pointer)
-                ?: stripped_users_of_address(file, pointer, &users);
+                ?: luajit_find_calls_through(file, pointer, &sites);
 
-    VECTOR_FOREACH (user, &users) {
-        AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, user);
-
-        r = r ?: luajit_find_calls_through(&code, pointer, &sites);
-    }
     if (r < 0 || sites.count == 0)
         return refuse(&build->refusal, -ENOTSUP,
                       "this LuaJIT's calls of %s() cannot be found; it has to be linked with the C "
@@ -67,7 +61,7 @@ static void decode_trace(struct luajit_state *state, const struct event *event, 
         return;
     }
     /* The last traces of an area take the room that was left for stubs. */
-    if (trace.area != state->area || trace.start - trace.area < LUAJIT_STUBS_SIZE_MAX)
+    if (trace.area != state->area || trace.start - trace.area < luajit_stub_sizes.in_area_max)
         luajit_load_stubs(trace.area, trace.start, sink);
     state->area = trace.area;
     luajit_load_trace(&trace, sink);
@@ -94,7 +88,7 @@ static void release(struct instance *instance)
 
 /*
  * The interpreter's call frame information describes one frame for all of its code. That is not so
- * in the helpers that traces call, or while a trace exits, and then it leads to no return address.
+ * in the helpers that traces call, or while a trace exits.
  */
 static bool read_native_frame(struct unwinding *unwinding, const struct build *build,
                               uint64_t address, const struct machine_frame *frame)
@@ -102,7 +96,8 @@ static bool read_native_frame(struct unwinding *unwinding, const struct build *b
     const struct luajit_layout *layout = luajit_layout_of(build);
 
     return address - layout->interpreter_start >= layout->interpreter_size ||
-           unwinding_is_after_native_call(unwinding, unwinding->frame.registers[REGISTER_PC]);
+           (luajit_has_plain_frame(frame) &&
+            unwinding_is_after_native_call(unwinding, unwinding->frame.registers[REGISTER_PC]));
 }
 
 const struct runtime luajit_runtime = {

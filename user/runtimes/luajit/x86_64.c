@@ -13,6 +13,8 @@
 #define TRACE_OFFSET_MAX 4096
 #define HEAD_INSTRUCTIONS_MAX 1024
 
+const struct luajit_stub_sizes luajit_stub_sizes = {.in_area_max = 2560};
+
 /* Where the caller's registers are, in words below the return address. */
 static const struct {
     int number, words;
@@ -73,8 +75,8 @@ bool luajit_read_layout(struct elf_file *file, struct luajit_layout *ret)
     return ret->trace < TRACE_OFFSET_MAX;
 }
 
-int luajit_find_calls_through(const struct machine_code *function, uint64_t pointer,
-                              address_list *sites)
+/* -EILSEQ if the function uses the pointer for anything but to call or jump. */
+static int find_calls_in(const struct machine_code *function, uint64_t pointer, address_list *sites)
 {
     struct decoder decoder;
 
@@ -93,6 +95,25 @@ int luajit_find_calls_through(const struct machine_code *function, uint64_t poin
         }
     }
     return decoder_result(&decoder);
+}
+
+int luajit_find_calls_through(struct elf_file *file, uint64_t pointer, address_list *sites)
+{
+    AUTO_VECTOR function_list users = {};
+    int r = stripped_users_of_address(file, pointer, &users);
+
+    VECTOR_FOREACH (user, &users) {
+        AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, user);
+
+        r = r ?: find_calls_in(&code, pointer, sites);
+    }
+    return r;
+}
+
+/* No register tells. Where it is another frame, that leads to no return address. */
+bool luajit_has_plain_frame(const struct machine_frame *frame)
+{
+    return true;
 }
 
 /* How far the instruction moves the stack pointer down. */

@@ -61,7 +61,8 @@ struct JITDylib {
         uint64_t data, length;
         char local[16];
     } Name;
-    uint64_t ES, State, GeneratorsMutex[5];
+    uint64_t ES, State;
+    char GeneratorsMutex[ARCH_MUTEX_SIZE];
     struct {
         uint64_t Buckets;
         uint32_t NumEntries, NumTombstones, NumBuckets;

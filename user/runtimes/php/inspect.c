@@ -68,41 +68,61 @@ static int read_version(struct elf_file *file, struct build *build, struct php_l
                   id[0] ? id : "of unknown version");
 }
 
-/* The first `count` variables from which the function loads at least `size` bytes. */
-static bool find_loads(struct elf_file *file, const char *name, size_t size, uint64_t *ret,
-                       size_t count)
+/*
+ * Appends the variables from which the function loads at least `size` bytes. Those that have a
+ * value in the file are left out, as are the linker's pointers.
+ */
+static void find_loads(struct elf_file *file, const char *name, size_t size, address_list *places)
 {
     AUTO_VECTOR operand_list operands = {};
     struct elf_symbol function;
-    size_t found = 0;
 
     if (elf_file_symbol(file, name, &function) < 0)
-        return false;
+        return;
 
     AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &function);
 
     arch_memory_operands(&code, &operands);
     VECTOR_FOREACH (operand, &operands)
-        if (found < count && operand->is_fixed && operand->loaded >= size)
-            ret[found++] = operand->place;
-    return found == count;
+        if (operand->is_fixed && operand->loaded >= size &&
+            elf_file_read(file, operand->place, &(char){0}, 1) < 0)
+            VECTOR_PUSH(places, operand->place);
+}
+
+/* zend_jit_restart() resets the buffer through dasm_ptr, which the status has too, then the table.
+ */
+static uint64_t find_traces(struct elf_file *file, const struct php_layout *layout,
+                            const address_list *of_status)
+{
+    AUTO_VECTOR address_list loads = {};
+
+    find_loads(file, "zend_jit_restart", sizeof(uint64_t), &loads);
+    for (size_t i = 1; i < loads.count; i++)
+        VECTOR_FOREACH (place, of_status)
+            if (*place == loads.items[i - 1] && *place != layout->dasm_buf &&
+                *place != layout->dasm_end)
+                return loads.items[i];
+    return 0;
 }
 
 static bool find_variables(struct elf_file *file, struct php_layout *layout)
 {
     struct elf_symbol symbol;
-    uint64_t loads[2], pointer;
+    AUTO_VECTOR address_list of_status = {}, flags = {};
+    uint64_t pointer;
 
-    if (!find_loads(file, "zend_jit_status", sizeof(*loads), loads, ARRAY_SIZE(loads)))
+    find_loads(file, "zend_jit_status", sizeof(uint64_t), &of_status);
+    if (of_status.count < 2)
         return false;
-    layout->dasm_buf = loads[0];
-    layout->dasm_end = loads[1];
+    layout->dasm_buf = of_status.items[0];
+    layout->dasm_end = of_status.items[1];
     if (elf_file_symbol(file, "execute_ex", &symbol) == 0) {
-        if (!find_loads(file, "php_get_module_initialized", sizeof(bool), loads, 1))
+        find_loads(file, "php_get_module_initialized", sizeof(bool), &flags);
+        if (!flags.count)
             return false;
-        layout->module_initialized = loads[0];
+        layout->module_initialized = flags.items[0];
         layout->execute_ex = symbol.address;
-    } else if (elf_file_import_pointer(file, "execute_ex", &pointer) == 0) {
+    } else if (elf_file_import_pointer(file, "execute_ex", &pointer) != -ENOENT) {
         layout->execute_ex_pointer = pointer;
     }
     if (layout->jit_traces) {
@@ -111,11 +131,8 @@ static bool find_variables(struct elf_file *file, struct php_layout *layout)
         layout->smm_shared_globals = symbol.address;
         return true;
     }
-    /* It resets the buffer through dasm_ptr, and then the table. */
-    if (!find_loads(file, "zend_jit_restart", sizeof(*loads), loads, ARRAY_SIZE(loads)))
-        return false;
-    layout->zend_jit_traces = loads[1];
-    return true;
+    layout->zend_jit_traces = find_traces(file, layout, &of_status);
+    return layout->zend_jit_traces;
 }
 
 /* The one small function among `users` that gives the buffer that protection, or NULL. */
