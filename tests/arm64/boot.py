@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import further
 import guest
 import ittapi
 import java
@@ -24,7 +25,7 @@ KERNELS = {
     "6.12-16k": (root.SUITE, "linux-image-arm64-16k"),
     "6.1": (root.OLDER, "linux-image-arm64"),
 }
-INIT = """#!/bin/busybox sh
+INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
 for module in $(cat /modules); do insmod "/$module"; done
 mkdir -p /dev /disk
@@ -35,13 +36,21 @@ mount -t sysfs sysfs /disk/sys
 mount -t cgroup2 none /disk/sys/fs/cgroup
 mount -t devtmpfs devtmpfs /disk/dev
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000 source /disk/source
+mkdir /further
+mount -t ext4 /dev/vdb /further 2>/dev/null && for runtime in /further/*/; do
+    mkdir -p /disk/{root.CACHE}/${{runtime#/further/}}
+    mount --bind $runtime /disk/{root.CACHE}/${{runtime#/further/}}
+done
 ip link set lo up
 cd /disk && mount --move . /
 chroot . /bin/sh /source/run.sh
 poweroff -f
 """
+DRIVE = "format=raw,if=virtio,snapshot=on"
 RUN = """export PATH=/usr/sbin:/usr/bin JITSYM_BUILD=/source/build CI=true
 export JITSYM_PATIENCE=900 JITSYM_SLOWDOWN=12
+# Emulated interrupts are so slow that the kernel would lower the highest rate of samples.
+echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
 cd /source
 scripts/sandbox python3 -m pytest -o pythonpath='tests/e2e tests/bench' {arguments}
 echo $? >status
@@ -55,6 +64,7 @@ def build_workloads(directory):
     programs = {
         "minijit": ("minijit.c", "notify.c"),
         "minijit-bare": ("minijit.c",),
+        "like-dotnet": ("minijit.c", "-Wl,--defsym=coreclr_initialize=main"),
         "libnotify.so": ("notify.c", "-shared", "-fPIC"),
         "embed_mono": ("embed_mono.c",),
         "itt-events": ("itt/events.c", library / "src/ittnotify/jitprofiling.c"),
@@ -77,10 +87,11 @@ def gather_source(source, arguments):
     (source / "run.sh").write_text(RUN.format(arguments=shlex.join(arguments)))
 
 
-def qemu_command(source):
+def qemu_command(source, is_short):
     name = os.environ.get("JITSYM_KERNEL", "6.12")
     kernel = cached(f"arm64-linux-{name}", lambda to: guest.fetch_kernel(to, *KERNELS[name]))
     system = root.directory()
+    disks = [system / "disk"] + ([] if is_short else [further.disk()])
     modules = ("virtio_blk", "crc32c_generic", "ext4")
     return (
         # That processor has pointer authentication. Its own cipher is far quicker than Arm's.
@@ -89,7 +100,7 @@ def qemu_command(source):
         *("-kernel", next(path for path in kernel.rglob("vmlinuz*") if path.is_file())),
         *("-initrd", guest.make_initrd(kernel, PRIVATE, INIT, system / "busybox", modules)),
         *("-append", "console=ttyAMA0 quiet panic=-1"),
-        *("-drive", f"file={system / 'disk'},format=raw,if=virtio,snapshot=on"),
+        *(word for disk in disks for word in ("-drive", f"file={disk},{DRIVE}")),
         *("-virtfs", f"local,path={source},mount_tag=source,security_model=none"),
     )
 
@@ -106,7 +117,9 @@ def main():
     PRIVATE.mkdir()
     source = PRIVATE / "source"
     gather_source(source, pytest_arguments(sys.argv[1:]))
-    subprocess.run(qemu_command(source), stdin=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        qemu_command(source, "--short" in sys.argv), stdin=subprocess.DEVNULL, check=True
+    )
     status = source / "status"
     sys.exit(int(status.read_text()) if status.exists() else "the guest did not run the tests")
 

@@ -15,7 +15,7 @@ from rig import cached, run
 SUITE, OLDER = "trixie:arm64", "bookworm:arm64"
 SYSTEM = """base-files binutils busybox-static coreutils dash findutils grep libbpf1 libc-bin
     libdw1t64 libjansson4 libmicrohttpd12t64 libncursesw6 libprotobuf-c1 libsystemd0 linux-perf
-    mount procps python3-capstone python3-pytest sed util-linux erlang-base llvm-19-runtime luajit
+    mount procps python3-capstone python3-pytest sed util-linux erlang-base llvm-19-runtime
     openjdk-21-jdk-headless openjdk-25-jdk-headless"""
 MONO = mono.PACKAGES.replace("mono-runtime-dbg", "").replace("mono-runtime-common", "")
 # Playwright ships the builds of nodejs.org.
@@ -72,7 +72,11 @@ def add_others(tree, cache):
         tree / "usr/lib/aarch64-linux-gnu/libLLVM.so.19.1",
         cache / "llvm-tools-20/lib/libLLVM.so.19.1",
     )
-    move(tree / "usr/bin/luajit", cache / "luajit/bin/luajit")
+
+
+def make_disk(tree, path, size):
+    options = ("-q", "-t", "ext4", "-O", "^has_journal", "-d", tree)
+    run("/sbin/mke2fs", *options, path, size, timeout=1800)
 
 
 def make(directory):
@@ -86,7 +90,8 @@ def make(directory):
                 (tree / link).symlink_to(f"usr/{link}")
         for folder in (CACHE, "var/lib/jitsymd", "source"):
             (tree / folder).mkdir(parents=True, exist_ok=True)
-        (tree / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+        (tree / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:\n")
+        (tree / "etc/group").write_text("root:x:0:\n")
         add_jdks(tree, cache)
         add_nodes(cache, spare)
         add_monos(cache, spare)
@@ -97,8 +102,7 @@ def make(directory):
         # Python keeps what it compiles for this, which would take long at each boot.
         python = ("qemu-aarch64", "-L", tree, tree / "usr/bin/python3")
         run(*python, "-m", "pytest", "--help", cwd=spare, env={}, timeout=1800)
-        options = ("-q", "-t", "ext4", "-O", "^has_journal", "-d", tree)
-        run("/sbin/mke2fs", *options, directory / "disk", "5G", timeout=1800)
+        make_disk(tree, directory / "disk", "5G")
 
 
 def directory():

@@ -10,7 +10,7 @@ import churn
 import java
 import perf
 import test_hotspot_lines as lines
-from rig import CACHE, PRIVATE, Child, Daemon, Minijit, breakpoints, jitsym, run
+from rig import PRIVATE, Daemon, Minijit, breakpoints, jitsym, run
 
 SERVED = "itt"
 PACIASP = struct.pack("<I", 0xD503233F)
@@ -51,9 +51,8 @@ def test_inlined_java_callers_are_those_of_the_jvms_own_traces(scratch):
 
 
 def test_a_runtime_that_is_not_ported_is_refused_by_name():
-    daemon = Daemon("--runtime=luajit")
-    child = Child(CACHE / "luajit/bin/luajit", "-e", "print('ready') io.flush() io.read()")
-    assert child.read() == "ready"
+    daemon = Daemon("--runtime=dotnet")
+    child = Minijit(PRIVATE / "like-dotnet")
     daemon.sync()
     reason = daemon.runtime_of(child.pid)["reason"]
     assert "not been tested with it on arm64" in reason

@@ -146,8 +146,11 @@ class MachineCode:
         in_file = NATIVE_FILE.search(mapping.file) and Path(mapping.file).exists()
         with open(mapping.file if in_file else self.memory, "rb") as source:
             offset = address - mapping.start + mapping.offset if in_file else address
-            found = self.decoder.disasm_lite(os.pread(source.fileno(), size, offset), address)
-            return list(itertools.starmap(in_x86_terms, found) if IS_ARM64 else found)
+            code = os.pread(source.fileno(), size, offset)
+        if IS_ARM64 and code == b"\xcc" * 4:  # V8 pads with x86's bytes there too
+            return [(address, size, "int3", "")]
+        found = self.decoder.disasm_lite(code, address)
+        return list(itertools.starmap(in_x86_terms, found) if IS_ARM64 else found)
 
     def describe(self, place):
         mapping = self.mapping_at(place.address)

@@ -1,6 +1,8 @@
 """Private copies of Debian's packages, of any release: unpacked into the cache, never installed."""
 
 import functools
+import os
+import platform
 import re
 import shutil
 import tempfile
@@ -10,6 +12,7 @@ import pytest
 from rig import PRIVATE, cached, run
 
 STABLE, NEWEST = "bookworm", "sid"
+TRIPLET = f"{platform.machine()}-linux-gnu"
 
 
 def mirror():
@@ -25,9 +28,10 @@ def mirror():
 def apt_options(suite):
     """For an apt that knows only that release, and has nothing installed.
 
-    The name may end in another architecture, as in trixie:arm64.
+    The name may end in another architecture, as in trixie:arm64; or JITSYM_DEBIAN_ARCH has one.
     """
     suite, _, architecture = suite.partition(":")
+    architecture = architecture or os.environ.get("JITSYM_DEBIAN_ARCH")
     state = Path(tempfile.mkdtemp(dir=PRIVATE))
     (state / "lists/partial").mkdir(parents=True)
     (state / "status").touch()
@@ -92,11 +96,19 @@ def entering(root):
     return ("unshare", "--mount", "sh", "-ec", f'{mounts}; exec chroot "$0" "$@"', root)
 
 
+def loader(root):
+    """The start of a command that runs a program with that root's libraries."""
+    libraries = root / "usr/lib" / TRIPLET
+    return (next(libraries.glob("ld-linux-*")), "--library-path", libraries)
+
+
+def library_path(root):
+    return f"{root}/usr/lib/{TRIPLET}:{root}/lib/{TRIPLET}"
+
+
 def wrapped(root, program):
     """A script that runs a program of that root among our own files, but with its libraries."""
     script = PRIVATE / f"{root.name}-{Path(program).name}"
-    libraries = root / "usr/lib/x86_64-linux-gnu"
-    loader = f"{libraries}/ld-linux-x86-64.so.2 --library-path {libraries}"
-    script.write_text(f'#!/bin/sh\nexec {loader} {root}{program} "$@"\n')
+    script.write_text(f'#!/bin/sh\nexec {" ".join(map(str, loader(root)))} {root}{program} "$@"\n')
     script.chmod(0o755)
     return script

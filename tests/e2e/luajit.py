@@ -88,8 +88,7 @@ class Nginx(Child):
         )
         (self.directory / "nginx.conf").write_text(settings)
         command = (root / "usr/sbin/nginx", "-e", "stderr", "-c", self.directory / "nginx.conf")
-        libraries = f"{root}/usr/lib/x86_64-linux-gnu:{root}/lib/x86_64-linux-gnu"
-        super().__init__(*command, env={"LD_LIBRARY_PATH": libraries})
+        super().__init__(*command, env={"LD_LIBRARY_PATH": debian.library_path(root)})
         wait_for(self.listens)
         self.pid = int(self.ask("ngx.worker.pid()"))
 

@@ -59,9 +59,12 @@ def command(version, program, jit, settings):
         return (jit_file(version), "-n", *options)
     options += [f"-dzend_extension={jit_file(version)}"]
     options += [f"-dextension={extension(version, name)}" for name in ("ctype", "tokenizer")]
-    folder = root(version) / "usr/lib/x86_64-linux-gnu"
-    loader = (folder / "ld-linux-x86-64.so.2", "--library-path", folder)
-    return (*loader, root(version) / f"usr/{program}{version}", "-n", *options)
+    return (
+        *debian.loader(root(version)),
+        root(version) / f"usr/{program}{version}",
+        "-n",
+        *options,
+    )
 
 
 class PHP(Child):

@@ -27,11 +27,11 @@ def program(name):
 
 
 def library():
-    return root() / "usr/lib/x86_64-linux-gnu/libLLVM-14.so.1"
+    return root() / "usr/lib" / debian.TRIPLET / "libLLVM-14.so.1"
 
 
 def environment():
-    return {"LD_LIBRARY_PATH": str(library().parent), "LC_ALL": "C"}
+    return {"LD_LIBRARY_PATH": debian.library_path(root()), "LC_ALL": "C"}
 
 
 def new_directory():

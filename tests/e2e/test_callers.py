@@ -50,7 +50,7 @@ JAVA_CALLS = {
     "wave": stub("(libm|d|SharedRuntime::d)([Ss]in|[Cc]os)"),
     "measure": "area",
     "area": "",
-    "copy": stub("jbyte_(disjoint_)?arraycopy(_avx3)?"),
+    "copy": stub("(arrayof_)?jbyte_(disjoint_)?arraycopy(_avx3)?"),
 }
 DOTNET_CALLS = {
     "Main": "Calls|Hot",

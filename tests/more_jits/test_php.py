@@ -3,7 +3,9 @@
 import bisect
 import itertools
 import os
+import platform
 import re
+import struct
 import sys
 import time
 from collections import Counter
@@ -77,14 +79,24 @@ def judge_by(entries):
     return judge
 
 
+def veneers_size(pid, start, end):
+    """On arm64 a function may be followed by jumps, for its branches that cannot reach a stub."""
+    if platform.machine() != "aarch64":
+        return 0
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        words = struct.iter_unpack("<I", os.pread(memory.fileno(), max(end - start, 0), start))
+    return 4 * sum(word >> 26 == 0b000101 for (word,) in words)
+
+
 def assert_same_code(pid, entries):
     """Sizes differ by a function's padding, and in 8.2 by a trace's jump tables."""
     jitsym("sync")
     ours = [entry for entry in as_entries(symbols(pid)) if entry[2] not in (STUBS, EXITS)]
     own = sorted(entry for entry in entries if entry[2] not in (STUBS, EXITS))
     assert [(start, name) for start, _, name in ours] == [(start, name) for start, _, name in own]
-    for (_, size, name), (_, right, _) in zip(ours, own, strict=True):
-        assert size <= right if name.startswith("TRACE-") else 0 <= size - right < 16, name
+    for (start, size, name), (_, right, _) in zip(ours, own, strict=True):
+        padding = size - right - veneers_size(pid, start + right, start + size)
+        assert size <= right if name.startswith("TRACE-") else 0 <= padding < 16, name
     return len(own)
 
 
