@@ -88,7 +88,7 @@ def test_record_and_top_use_what_a_process_writes_itself(flag, source, daemon, s
 def test_a_command_that_has_ended_keeps_the_names_of_its_own_map(scratch):
     program = conda.environment("deno-2", "deno=2") / "bin/deno"
     script = LOOP.replace("let x = 0;;", "let x = 0, end = Date.now() + 2000; Date.now() < end;")
-    perf.jitsym_record(scratch / "out", "--", program, "eval", FLAG + NO_OSR, script)
+    perf.jitsym_record(scratch / "out", "--", program, "eval", FLAG + NO_OSR, script, cwd=scratch)
     report = json.loads(jitsym("report", "-i", scratch / "out", "--json").stdout)
     assert "spin" in report["functions"][0]["name"]
 
