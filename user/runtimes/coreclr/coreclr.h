@@ -95,12 +95,16 @@ void modules_trim(struct clr *clr);
 void modules_free(struct clr *clr);
 /* NULL if no event told of it, and the target no longer has it. */
 struct module *modules_find(struct clr *clr, struct coreclr_module_id id);
-/* Fills in the size and the bounds of a precompiled method. Returns the module with its code. */
-struct module *modules_measure(struct clr *clr, struct coreclr_method *method);
-/* Where the precompiled code of a row of the MethodDef table begins, or 0. */
-uint64_t modules_entry(struct clr *clr, const struct module *module, uint32_t row);
+/* Reads the module's metadata, if that has not been tried, and returns the module. */
+struct module *modules_prepare(struct clr *clr, struct module *module);
 /* The module's PDB, until the next call. NULL if it cannot be had just now. */
 const struct line_file *modules_find_lines(struct clr *clr, const struct module *module);
+
+/* precompiled.c */
+/* Fills in the size and the bounds of a precompiled method. Returns the module with its code. */
+struct module *precompiled_measure(struct clr *clr, struct coreclr_method *method);
+/* Where the precompiled code of a row of the MethodDef table begins, or 0. */
+uint64_t precompiled_entry(struct clr *clr, const struct module *module, uint32_t row);
 
 /* lines.c: the first adds DETAIL_DEBUG_DATA, if the method has lines. */
 void coreclr_add_debug_data(struct clr *clr, const struct coreclr_method *method,

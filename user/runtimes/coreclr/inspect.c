@@ -142,7 +142,7 @@ int coreclr_inspect(struct elf_file *file, struct build *build)
     if (r < 0)
         return r;
     reason_set(&build->advice, ADVICE);
-    /* modules.c needs the path, since a single-file application holds its own assemblies. */
+    /* module_reader.c needs the path, since a single-file application holds its own assemblies. */
     if (readlink(FD_PATH(elf_file_descriptor(file)), path, sizeof(path) - 1) > 0)
         build->data = xstrdup(path);
     return 0;

@@ -110,13 +110,13 @@ static void load_unreported(struct clr *clr, const struct module *module, struct
                !metadata_type_has_method(metadata, type, row))
             type++;
         left--;
-        method->head = (struct coreclr_method_head){.start = modules_entry(clr, module, row),
+        method->head = (struct coreclr_method_head){.start = precompiled_entry(clr, module, row),
                                                     .row = row,
                                                     .tier = TIER_PRECOMPILED,
                                                     .type_count = 1};
         method->types[0] =
             (struct coreclr_type){.module = module->id, .number = type, .shape = SHAPE_CLASS};
-        if (method->head.start && modules_measure(clr, method))
+        if (method->head.start && precompiled_measure(clr, method))
             load(clr, method, sink);
     }
 }
@@ -143,7 +143,7 @@ void coreclr_load(struct clr *clr, struct coreclr_method *method, struct sink *s
         return;
     }
     if (method->head.tier == TIER_PRECOMPILED)
-        holder = modules_measure(clr, method);
+        holder = precompiled_measure(clr, method);
     else
         stubs_forget_blocks(clr, method->head.start, method->head.size);
     if (holder && !holder->announced) {
