@@ -1,7 +1,7 @@
 #include "daemon/outputs/map_writer.h"
 
-#include "daemon/outputs/container_map.h"
 #include "daemon/outputs/map_index.h"
+#include "daemon/outputs/map_job.h"
 #include "formats/perf_map.h"
 
 #define WRITE_INTERVAL (20 * MILLISECOND)
@@ -18,16 +18,6 @@ const uint64_t map_delay_bounds[MAP_DELAY_BUCKETS] = {
     5 * MILLISECOND,   10 * MILLISECOND,  25 * MILLISECOND, 50 * MILLISECOND,
     100 * MILLISECOND, 250 * MILLISECOND, SECOND,           10 * SECOND};
 
-/* What has yet to be done to a map. */
-struct changes {
-    bool remove; /* the file, before anything else */
-    bool write;
-    bool rewrite; /* `lines` will not do */
-    struct buffer lines;
-    uint64_t first; /* the time of the oldest, or 0 */
-    uint64_t since; /* when `sync` asked for them, or NEVER */
-};
-
 struct map {
     struct map_writer *writer;
     struct process_id id;
@@ -37,7 +27,7 @@ struct map {
 
     struct map_file file;
     struct container_map container;
-    struct changes changes;
+    struct map_changes changes;
     int error;
     struct map_job *writing; /* under way */
     uint64_t next_write;
@@ -52,21 +42,6 @@ struct map {
     off_t kept_size;
     TAILQ_ENTRY(map) link;
     UT_hash_handle hh;
-};
-
-struct map_job {
-    struct job job;
-    struct map *map;
-    const struct map_writer *writer;
-    struct process_id id;
-    bool last; /* the process has ended */
-    struct map_file file;
-    struct container_map container;
-    struct map_claim claim;
-    struct changes changes;
-    struct table table;
-    uint64_t cpu_time;
-    int result;
 };
 
 static void schedule(struct map *map)
@@ -102,7 +77,7 @@ static void discard(struct map *map)
     stop_keeping(map);
     table_free(&map->last);
     buffer_free(&map->changes.lines);
-    map->changes = (struct changes){.remove = true, .since = map->changes.since};
+    map->changes = (struct map_changes){.remove = true, .since = map->changes.since};
     map->error = 0;
     schedule(map);
 }
@@ -155,45 +130,6 @@ static void map_free(struct map *map)
     table_free(&map->last);
     buffer_free(&map->changes.lines);
     free(map);
-}
-
-static void write_in_container(struct map_job *writing, const struct buffer *lines)
-{
-    const struct map_writer *writer = writing->writer;
-    CLEANUP(target_close)
-    struct target target = kernel_target(writer->services->kernel, &writing->id);
-
-    if (!writing->container.sought)
-        container_map_seek(&writing->container, &target, writing->claim.uid, writer->directory);
-    container_map_write(&writing->container, lines, &writing->table, &writing->claim);
-}
-
-static void run_writing(struct job *job)
-{
-    struct map_job *writing = CONTAINER_OF(job, struct map_job, job);
-    const struct changes *changes = &writing->changes;
-    struct map_file *file = &writing->file;
-    const struct buffer *lines = changes->rewrite ? NULL : &changes->lines;
-    uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    bool noted = file->written;
-
-    if (changes->remove || writing->last) {
-        container_map_remove(&writing->container);
-        writing->container.sought = false;
-    }
-    if (changes->remove)
-        map_file_remove(file);
-    if (changes->write && (file->written || writing->table.count)) {
-        if (!file->written || writing->last)
-            map_index_add(writing->writer->index, &writing->id);
-        noted = true;
-        writing->result = map_file_update(file, lines, &writing->table, &writing->claim);
-        if (writing->writer->services->options->container_maps && !writing->last)
-            write_in_container(writing, lines);
-    }
-    if (noted && !file->written)
-        map_index_remove(writing->writer->index, file->pid);
-    writing->cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
 }
 
 static void take_result(struct map *map, int result)
@@ -267,10 +203,12 @@ static void start_writing(struct map *map, enum lane lane)
     if (map->process)
         map->uid = map->process->uid;
     *writing = (struct map_job){
-        .job = {run_writing, finish_writing, lane,
+        .job = {map_job_run, finish_writing, lane,
                 .pending = {map->changes.since, "writing its map", map->file.pid, map->uid}},
         .map = map,
-        .writer = map->writer,
+        .services = services,
+        .directory = map->writer->directory,
+        .index = map->writer->index,
         .id = map->id,
         .last = !map->process,
         .file = map->file,
@@ -284,7 +222,7 @@ static void start_writing(struct map *map, enum lane lane)
     };
     if (map->changes.write && !map->file.written)
         kernel_claim(services->kernel, map->file.pid);
-    map->changes = (struct changes){.since = NEVER};
+    map->changes = (struct map_changes){.since = NEVER};
     map->writing = writing;
     pool_submit(services->pool, &writing->job);
 }
