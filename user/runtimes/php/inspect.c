@@ -14,6 +14,12 @@
 #define PROTECT_FAILED "mprotect() failed [%d] %s\n"
 #define PROTECT_FAILED_USERS 3 /* the two hooks, and zend_jit_startup() */
 
+#define LAYOUT_FROM_8_4                                                                    \
+    {                                                                                      \
+        .last = 96, .opcodes = 104, .filename = 168, .line_start = 176, .trace_size = 104, \
+        .jit_traces = 160, .closures_have_place = true                                     \
+    }
+
 static const struct version {
     const char *api, *name;
     struct php_layout layout; /* none for one that is not supported */
@@ -26,24 +32,8 @@ static const struct version {
     {"API420230831",
      "8.3",
      {.last = 76, .opcodes = 80, .filename = 144, .line_start = 152, .trace_size = 88}},
-    {"API420240924",
-     "8.4",
-     {.last = 96,
-      .opcodes = 104,
-      .filename = 168,
-      .line_start = 176,
-      .trace_size = 104,
-      .jit_traces = 160,
-      .closures_have_place = true}},
-    {"API420250925",
-     "8.5",
-     {.last = 96,
-      .opcodes = 104,
-      .filename = 168,
-      .line_start = 176,
-      .trace_size = 104,
-      .jit_traces = 160,
-      .closures_have_place = true}},
+    {"API420240924", "8.4", LAYOUT_FROM_8_4},
+    {"API420250925", "8.5", LAYOUT_FROM_8_4},
 };
 
 static int read_version(struct elf_file *file, struct build *build, struct php_layout *ret)
@@ -89,8 +79,7 @@ static void find_loads(struct elf_file *file, const char *name, size_t size, add
             VECTOR_PUSH(places, operand->place);
 }
 
-/* zend_jit_restart() resets the buffer through dasm_ptr, which the status has too, then the table.
- */
+/* zend_jit_restart() loads dasm_ptr, as zend_jit_status() does, and next the table of traces. */
 static uint64_t find_traces(struct elf_file *file, const struct php_layout *layout,
                             const address_list *of_status)
 {

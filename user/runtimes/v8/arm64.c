@@ -1,28 +1,12 @@
 /* What V8 does in its own way on arm64. */
 #include "runtimes/v8/v8.h"
 
-#define ADDRESS_BITS 48
-#define CODE_ALIGNMENT 32
-#define GET_CODE "_ZN2v88internal25RegExpMacroAssemblerARM647GetCodeENS0_"
+#define GET_CODE "_ZN2v88internal25RegExpMacroAssemblerARM647GetCode"
 
-const struct v8_hook *v8_regexp_hook(void)
-{
-    static const struct v8_hook hook = {
-        .name = "RegExpMacroAssemblerARM64::GetCode",
-        .site = V8_REGEXP_ASSEMBLED,
-        .symbols = {GET_CODE "6HandleINS0_6StringEEE",
-                    GET_CODE "12DirectHandleINS0_6StringEEENS_4base5FlagsINS0_10RegExpFlagEiiEE"},
-    };
-
-    return &hook;
-}
-
-uint32_t v8_code_alignment(void)
-{
-    return CODE_ALIGNMENT;
-}
-
-bool v8_is_user_address(uint64_t address)
-{
-    return !(address >> ADDRESS_BITS);
-}
+const struct v8_architecture v8_architecture = {
+    .regexp_hook = {.name = "RegExpMacroAssemblerARM64::GetCode",
+                    .site = V8_REGEXP_ASSEMBLED,
+                    .symbols = {GET_CODE V8_GET_CODE_EARLIER, GET_CODE V8_GET_CODE_LATER}},
+    .code_alignment = 32,
+    .address_bits = 48,
+};

@@ -81,7 +81,7 @@ static void on_page_swept(const struct v8 *v8, const struct event *event)
         uint32_t start = sweep->gaps[i].start, end = sweep->gaps[i].end;
 
         /* A shorter gap is a header and padding, with no room for another object. */
-        if (end <= V8_PAGE_SIZE && start < end && end - start > v8_code_alignment())
+        if (end <= V8_PAGE_SIZE && start < end && end - start > v8_architecture.code_alignment)
             sink_unload(v8->sink, sweep->page + start, end - start);
     }
 }

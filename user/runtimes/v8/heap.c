@@ -143,7 +143,7 @@ static void find_maps(struct walk *walk)
 
 static bool is_pointer(uint64_t word)
 {
-    return v8_is_object(word) && word > UINT32_MAX && v8_is_user_address(word);
+    return v8_is_object(word) && word > UINT32_MAX && !(word >> v8_architecture.address_bits);
 }
 
 /* Finds the copy of the builtins, and the first InstructionStream, which leads to all the maps. */

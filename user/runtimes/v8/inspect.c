@@ -56,7 +56,8 @@ static const struct v8_hook hooks[] = {
      .symbols = {INTERNAL "9CodeRange21RemapEmbeddedBuiltinsEPNS0_7IsolateEPKhm"}},
 };
 
-/* Code::FlushICache() begins with an instruction that is dear to probe, and may end in a cheap one.
+/*
+ * Code::FlushICache() begins with an instruction that is dear to probe, and may end in a cheap one.
  */
 static int probe_flush(struct elf_file *file, struct build *build,
                        const struct elf_symbol *function)
@@ -106,7 +107,7 @@ int v8_inspect(struct elf_file *file, struct build *build)
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(hooks); i++)
         r = add_hook(file, build, &hooks[i]);
-    r = r ?: add_hook(file, build, v8_regexp_hook());
+    r = r ?: add_hook(file, build, &v8_architecture.regexp_hook);
     if (r < 0)
         return r;
     build->data = v8_list_builtins(file);

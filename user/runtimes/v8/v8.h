@@ -78,10 +78,16 @@ void v8_release_state(struct instance *instance);
 struct v8 v8_view(struct instance *instance, struct sink *sink);
 void v8_forget_all(struct v8_state *state);
 
-/* The architecture's file, such as x86_64.c. V8 has a regexp assembler for each. */
-const struct v8_hook *v8_regexp_hook(void);
-uint32_t v8_code_alignment(void);
-bool v8_is_user_address(uint64_t address);
+/* The mangled parameters of a regexp assembler's GetCode(), in earlier and later releases. */
+#define V8_GET_CODE_EARLIER "ENS0_6HandleINS0_6StringEEE"
+#define V8_GET_CODE_LATER "ENS0_12DirectHandleINS0_6StringEEENS_4base5FlagsINS0_10RegExpFlagEiiEE"
+
+/* From the architecture's file, such as x86_64.c. V8 has a regexp assembler for each. */
+extern const struct v8_architecture {
+    struct v8_hook regexp_hook;
+    uint32_t code_alignment;
+    unsigned address_bits; /* of user space */
+} v8_architecture;
 
 /* layout.c: -ENOENT if the file holds no V8. Sets the build's layout and version. */
 int v8_read_layout(struct elf_file *file, struct build *build);
