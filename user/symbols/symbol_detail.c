@@ -38,6 +38,16 @@ struct cursor symbol_detail_find(const struct symbol *symbol, enum detail_type t
     return (struct cursor){};
 }
 
+bool symbol_detail_read(const struct symbol *symbol, enum detail_type type, void *ret, size_t size)
+{
+    struct cursor detail = symbol_detail_find(symbol, type);
+
+    if (detail.left != size)
+        return false;
+    memcpy(ret, detail.data, size);
+    return true;
+}
+
 bool span_next(struct cursor *spans, struct span *span)
 {
     if (!spans->left)

@@ -36,6 +36,8 @@ void symbol_detail_add_spans(struct buffer *details, enum detail_type type, cons
 
 /* Empty if the symbol has none of this type. */
 struct cursor symbol_detail_find(const struct symbol *symbol, enum detail_type type);
+/* Copies a detail of exactly that size. Otherwise returns false, and leaves `ret` alone. */
+bool symbol_detail_read(const struct symbol *symbol, enum detail_type type, void *ret, size_t size);
 /* `span` starts as zero, and holds the previous one after that. */
 bool span_next(struct cursor *spans, struct span *span);
 /* The first that holds `offset`. */

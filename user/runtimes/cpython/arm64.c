@@ -19,15 +19,12 @@ static bool is_in_shim(const struct unwinding *unwinding)
 {
     uint64_t address = frame_address(&unwinding->frame);
     const struct range *range = unwinding->find(unwinding, address);
-    struct cursor detail =
-        range ? symbol_detail_find(range->symbol, DETAIL_FRAME) : (struct cursor){};
     uint16_t shim_size;
 
-    if (detail.left != sizeof(shim_size) || range->symbol->class->kind == KIND_INTERPRETED ||
-        strcmp(range->symbol->class->runtime, "cpython") != 0)
-        return false;
-    memcpy(&shim_size, detail.data, sizeof(shim_size));
-    return address - range->start < shim_size;
+    return range && range->symbol->class->kind != KIND_INTERPRETED &&
+           strcmp(range->symbol->class->runtime, "cpython") == 0 &&
+           symbol_detail_read(range->symbol, DETAIL_FRAME, &shim_size, sizeof(shim_size)) &&
+           address - range->start < shim_size;
 }
 
 bool cpython_unwind(struct unwinding *unwinding, const struct range *range)

@@ -29,13 +29,10 @@ void cpython_describe_frame(const struct cpython_layout *layout,
 
 static bool shim_of(const struct range *range, struct shim *ret)
 {
-    struct cursor bytes = symbol_detail_find(range->symbol, DETAIL_FRAME);
-
-    if (range->symbol->class->kind == KIND_INTERPRETED || bytes.left != sizeof(*ret) ||
-        strcmp(range->symbol->class->runtime, "cpython") != 0)
-        return false;
-    memcpy(ret, bytes.data, sizeof(*ret));
-    return ret->size < range->size;
+    return range->symbol->class->kind != KIND_INTERPRETED &&
+           strcmp(range->symbol->class->runtime, "cpython") == 0 &&
+           symbol_detail_read(range->symbol, DETAIL_FRAME, ret, sizeof(*ret)) &&
+           ret->size < range->size;
 }
 
 static bool returns_to_shim(const struct unwinding *unwinding, uint64_t address, struct shim *ret)

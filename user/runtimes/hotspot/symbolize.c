@@ -5,11 +5,9 @@
 
 struct hotspot_bytecode hotspot_bytecode_of(const struct symbol *method)
 {
-    struct cursor detail = symbol_detail_find(method, DETAIL_FRAME);
     struct hotspot_bytecode bytecode = {};
 
-    if (detail.left == sizeof(bytecode))
-        memcpy(&bytecode, detail.data, sizeof(bytecode));
+    symbol_detail_read(method, DETAIL_FRAME, &bytecode, sizeof(bytecode));
     return bytecode.size <= UINT16_MAX ? bytecode : (struct hotspot_bytecode){};
 }
 

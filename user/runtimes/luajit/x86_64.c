@@ -128,7 +128,8 @@ static int64_t stack_taken(const struct decoder *decoder)
     return decoder_is(decoder, ZYDIS_MNEMONIC_ADD) ? -from->imm.value.s : 0;
 }
 
-/* A trace's head ends by storing its number as the `vmstate`, the first such store that it makes.
+/*
+ * A trace's head ends by storing its number as the `vmstate`, the first such store that it makes.
  */
 static bool ends_head(const struct decoder *decoder)
 {
@@ -174,16 +175,15 @@ static int64_t find_adjustment(const struct unwinding *unwinding, uint16_t spadj
     return -1;
 }
 
-/* An exit stub does not know which trace it is leaving, so it has no detail and the stack is cut.
+/*
+ * An exit stub does not know which trace it is leaving, so it has no detail and the stack is cut.
  */
 bool luajit_unwind(struct unwinding *unwinding, const struct range *range)
 {
-    struct cursor detail = symbol_detail_find(range->symbol, DETAIL_FRAME);
     uint16_t spadjust;
 
-    if (detail.left != sizeof(spadjust))
+    if (!symbol_detail_read(range->symbol, DETAIL_FRAME, &spadjust, sizeof(spadjust)))
         return false;
-    memcpy(&spadjust, detail.data, sizeof(spadjust));
 
     int64_t adjustment = find_adjustment(unwinding, spadjust);
     uint64_t slot = unwinding->frame.registers[REGISTER_SP] + adjustment + CFRAME_SIZE_JIT - WORD;

@@ -79,12 +79,10 @@ static bool may_be_called(const struct unwinding *unwinding, const struct range 
 
 bool php_unwind(struct unwinding *unwinding, const struct range *range)
 {
-    struct cursor detail = symbol_detail_find(range->symbol, DETAIL_FRAME);
     struct php_frame frame;
 
-    if (detail.left != sizeof(frame))
+    if (!symbol_detail_read(range->symbol, DETAIL_FRAME, &frame, sizeof(frame)))
         return false;
-    memcpy(&frame, detail.data, sizeof(frame));
     if (range->symbol->class->kind != KIND_STUB)
         return enter_interpreter(unwinding, &frame);
 
