@@ -91,7 +91,8 @@ static __always_inline void emit(struct hit *hit, __u64 size, __u64 start, __u64
     count_drop(hit->config, watch, start, end);
 }
 
-/* For a probe that cannot tell what is new, as one on a return whose call came before the probes.
+/*
+ * For a probe that cannot tell what is new, as one on a return whose call came before the probes.
  */
 static __always_inline void ask_for_rundown(struct hit *hit)
 {

@@ -7,7 +7,8 @@ struct registers {
 };
 
 #define REGISTER_ARGUMENTS 8
-/* How many arguments the address takes up at which a function is to put a large result: it is x8.
+/*
+ * How many arguments the address takes up at which a function is to put a large result: it is x8.
  */
 #define RESULT_ADDRESS_ARGUMENTS 0
 

@@ -98,8 +98,10 @@ bool arch_spilled_argument(const struct machine_code *function, unsigned argumen
 
 /* Whether the code begins with a whole instruction that pushes. */
 bool arch_is_push(const struct machine_code *code);
-/* Or with a jump through a pointer in its own file, or what leads up to one, as in a procedure
- * linkage table. */
+/*
+ * Or with a jump through a pointer in its own file, or what leads up to one, as in a procedure
+ * linkage table.
+ */
 bool arch_is_linkage_jump(const struct machine_code *code);
 
 /* Whether the instruction that ends at `address` can be a call. */
@@ -121,7 +123,8 @@ void arch_move_reference(struct machine_code *code, const struct reference *refe
 
 /* `stack` is any address in a stack of the process, which tells how wide its addresses are. */
 uint64_t arch_strip_signature(uint64_t return_address, uint64_t stack);
-/* Clears, among the registers of a perf sample, the one that holds a return address, if any does.
+/*
+ * Clears, among the registers of a perf sample, the one that holds a return address, if any does.
  */
 void arch_clear_link_register(uint64_t mask, uint64_t *sampled);
 /* From the registers of a perf sample, which has one for each bit of `mask`, to DWARF's order. */

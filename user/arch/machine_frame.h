@@ -12,7 +12,8 @@ struct machine_frame {
 struct stack_copy {
     uint64_t start;
     struct cursor bytes;
-    /* A word that the sampled code was about to store, for a frame that it builds for its caller.
+    /*
+     * A word that the sampled code was about to store, for a frame that it builds for its caller.
      */
     uint64_t pending_address, pending_word;
 };

@@ -10,8 +10,10 @@ struct own_daemon {
     char *directory;
 };
 
-/* It serves the scope, and clients then talk to it. `options` are more of jitsymd's. Logs a
- * failure. */
+/*
+ * It serves the scope, and clients then talk to it. `options` are more of jitsymd's. Logs a
+ * failure.
+ */
 int own_daemon_start(struct own_daemon *daemon, const struct process_scope *scope,
                      const word_list *options);
 /* Its journal stays until it is freed. */

@@ -17,8 +17,10 @@ struct perf_output {
 void perf_output_begin(struct perf_output *output, const struct perf_data *input, int fd);
 /* Adds a record unless it is NULL, with its payload if it has one. Returns the error. */
 int perf_output_add(struct perf_output *output, const struct perf_event_header *record);
-/* Tells perf which file a path has to be, so that it takes no names from another. NULL is the
- * kernel. */
+/*
+ * Tells perf which file a path has to be, so that it takes no names from another. NULL is the
+ * kernel.
+ */
 void perf_output_add_build_id(struct perf_output *output, const char *path,
                               const struct elf_build_id *id, size_t size);
 int perf_output_finish(struct perf_output *output);

@@ -12,8 +12,10 @@ struct code_request {
 
 typedef VECTOR(struct code_request) code_request_list;
 
-/* Sorts the requests, and answers those whose code was copied before anything replaced it: once for
- * each copy, oldest first. */
+/*
+ * Sorts the requests, and answers those whose code was copied before anything replaced it: once for
+ * each copy, oldest first.
+ */
 void history_code_fetch(struct code_store *store, code_request_list *requests,
                         void (*found)(const struct code_request *request,
                                       const struct code_piece *piece, void *context),

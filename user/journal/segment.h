@@ -55,8 +55,10 @@ int segment_create(int directory, uint64_t created, bool continues, struct segme
 int segment_publish(int directory, struct segment *segment);
 int segment_append(struct segment *segment, const void *data, size_t size);
 
-/* -EBADMSG for what is no segment, and -ENOEXEC for another architecture's. All versions have the
- * same header; the caller checks which. */
+/*
+ * -EBADMSG for what is no segment, and -ENOEXEC for another architecture's. All versions have the
+ * same header; the caller checks which.
+ */
 int segment_open(int directory, uint64_t number, struct segment *ret, struct reason *reason);
 /* Whether a writer still has it open. */
 bool segment_is_live(const struct segment *segment);

@@ -1,4 +1,5 @@
-/* Takes a function's name apart: into what lasts from one run or release to the next, and the rest.
+/*
+ * Takes a function's name apart: into what lasts from one run or release to the next, and the rest.
  */
 #pragma once
 

@@ -26,8 +26,10 @@ int native_files_step(struct native_files *natives, const struct region *region,
  */
 const struct build *native_files_build(struct native_files *natives, const struct region *region,
                                        uint64_t *address);
-/* The code of the function around an address, at its run-time address, which stays the set's; its
- * size may be 0. */
+/*
+ * The code of the function around an address, at its run-time address, which stays the set's; its
+ * size may be 0.
+ */
 struct machine_code native_files_code(struct native_files *natives, const struct region *region,
                                       uint64_t address);
 /* Fills in the bytes of `code`, which is at its run-time address. */

@@ -12,7 +12,8 @@ struct task_table {
 };
 
 void task_table_free(struct task_table *table);
-/* A thread that has no name yet takes its process's. The result lasts until the table is trimmed.
+/*
+ * A thread that has no name yet takes its process's. The result lasts until the table is trimmed.
  */
 const struct task *task_table_get(struct task_table *table, uint32_t pid, uint32_t tid);
 void task_table_fork(struct task_table *table, uint32_t tid, uint32_t parent_pid,

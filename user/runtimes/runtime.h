@@ -176,7 +176,8 @@ struct runtime {
     bool (*keeps_frame_pointer)(struct unwinding *unwinding, const struct range *range);
     /* Whether `code` has taken over the frame of `caller` by on-stack replacement. */
     bool (*replaces)(const struct symbol *code, const struct symbol *caller);
-    /* Whether a call of this stub is rewritten at its first run, so that a copy says nothing of it.
+    /*
+     * Whether a call of this stub is rewritten at its first run, so that a copy says nothing of it.
      */
     bool (*is_placeholder)(const struct symbol *stub);
     /*
@@ -217,7 +218,8 @@ typedef VECTOR(struct build *) build_list;
 /* Appends those of the given runtimes that the file holds. */
 void builds_inspect(const struct runtime *const *candidates, size_t count, struct elf_file *file,
                     build_list *builds);
-/* The same for an empty list. A stripped runtime gets the symbols that can be found under `root`.
+/*
+ * The same for an empty list. A stripped runtime gets the symbols that can be found under `root`.
  */
 void builds_inspect_in(int root, const struct runtime *const *candidates, size_t count,
                        struct elf_file *file, build_list *builds);

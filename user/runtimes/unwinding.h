@@ -55,7 +55,8 @@ bool unwinding_is_after_native_call(const struct unwinding *unwinding, uint64_t 
 
 /* Each of these steps to the caller, or fails and changes nothing. A caller has to be in code. */
 
-/* `slot` is where the return address is. With `saved_fp`, the caller's frame pointer is below it.
+/*
+ * `slot` is where the return address is. With `saved_fp`, the caller's frame pointer is below it.
  */
 bool unwinding_return(struct unwinding *unwinding, uint64_t slot, bool saved_fp);
 /* The same, for code that only native code calls. It checks that, against a slot that is wrong. */

@@ -48,7 +48,8 @@ size_t table_bytes_of_all(void);
 enum table_change table_apply(struct table *table, const struct record *record);
 /* Applies a record, and returns the range that it brought, if it brought one. */
 const struct range *table_arrive(struct table *table, const struct record *record);
-/* If the table has that code and lacks its debug data, takes the load's symbol and keeps the time.
+/*
+ * If the table has that code and lacks its debug data, takes the load's symbol and keeps the time.
  */
 bool table_add_debug_data(struct table *table, const struct record *found);
 /* Forgets the freed ranges that came before `time`. */

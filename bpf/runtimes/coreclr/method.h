@@ -18,7 +18,8 @@
 #define CORECLR_ELEMENT_INTERNAL 0x21          /* in a signature, before a type handle */
 #define CORECLR_ELEMENT_INTERNAL_MODIFIER 0x22 /* before a byte and a type handle */
 
-/* From .NET 10, LogStubs takes a PerfMapStubType. This one says that its block has been reported.
+/*
+ * From .NET 10, LogStubs takes a PerfMapStubType. This one says that its block has been reported.
  */
 #define CORECLR_STUB_TYPE_ARGUMENT 4
 #define CORECLR_STUB_WITHIN_BLOCK 1

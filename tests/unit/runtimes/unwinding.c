@@ -192,7 +192,8 @@ TEST(a_builtin_with_no_frame_keeps_its_caller)
 
 TEST(the_jump_of_a_switch_is_not_taken_for_a_tail_call)
 {
-    /* push rbp; mov rbp, rsp; push rax; jmp rax; and a case that only that reaches: nop; jmp back
+    /*
+     * push rbp; mov rbp, rsp; push rax; jmp rax; and a case that only that reaches: nop; jmp back
      */
     static const char loop[] = "\x55\x48\x89\xe5\x50\xff\xe0\x90\xeb\xfb";
     CLEANUP(sample_free) struct sample sample;

@@ -14,14 +14,13 @@
 
 /* Registers go by their DWARF numbers. */
 #define ARCH_REGISTERS 33
-#define ARCH_SAMPLED_REGISTERS                                                              \
-    0x1ffffffffULL                      /* the same ones, as perf_event_open() numbers them \
-                                         */
-#define ARCH_CALLEE_SAVED 0x3ff80000ULL /* a bit for each register */
+#define ARCH_SAMPLED_REGISTERS 0x1ffffffffULL /* the same, as perf_event_open() numbers them */
+#define ARCH_CALLEE_SAVED 0x3ff80000ULL       /* a bit for each register */
 #define REGISTER_FP 29
 #define REGISTER_RETURN 30 /* under which call frame information has the return address */
 #define REGISTER_SP 31
 #define REGISTER_PC 32
-/* Whether a caller's stack pointer is always just above the saved frame pointer and return address.
+/*
+ * Whether a caller's stack pointer is always just above the saved frame pointer and return address.
  */
 #define ARCH_FRAME_RECORD_IS_ON_TOP false

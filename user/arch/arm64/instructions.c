@@ -121,7 +121,8 @@ int arch_return_sites(const struct machine_code *function, address_list *sites)
     return 0;
 }
 
-/* It goes straight through, and takes a register to keep its last address whatever happens to it.
+/*
+ * It goes straight through, and takes a register to keep its last address whatever happens to it.
  */
 void arch_guess_references(const void *code, size_t size, uint64_t address, uint64_t target,
                            address_list *places)

@@ -20,6 +20,7 @@
 #define REGISTER_SP 7
 #define REGISTER_PC 16
 #define REGISTER_RETURN 16 /* under which call frame information has the return address */
-/* Whether a caller's stack pointer is always just above the saved frame pointer and return address.
+/*
+ * Whether a caller's stack pointer is always just above the saved frame pointer and return address.
  */
 #define ARCH_FRAME_RECORD_IS_ON_TOP true

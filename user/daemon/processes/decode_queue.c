@@ -131,7 +131,8 @@ void decode_queue_add_fork(struct decode_queue *parent, struct decode_queue *chi
     process_set_command(child->process, parent->process->command);
 }
 
-/* A rundown can read code that is not yet installed, and so has no tier, after its event gave one.
+/*
+ * A rundown can read code that is not yet installed, and so has no tier, after its event gave one.
  */
 static bool knows_less(const struct process *process, const struct record *found)
 {

@@ -5,8 +5,10 @@
 #include "daemon/processes/rundown.h"
 
 #define FORK_DELAY (50 * MILLISECOND) /* most children exec before that, and need no probes */
-/* Unless someone wants it sooner, a process is left alone until it is this old, or has done this
- * much. */
+/*
+ * Unless someone wants it sooner, a process is left alone until it is this old, or has done this
+ * much.
+ */
 #define YOUTH (600 * MILLISECOND)
 #define YOUTH_CPU (400 * MILLISECOND)
 #define START_POLL_MIN (5 * MILLISECOND)

@@ -7,8 +7,10 @@
 #include "formats/perf_data.h"
 #include "profile/sample_stream.h"
 
-/* `kernel_start` is the recording's address of the kernel's text, or 0. Sets `why` unless it is
- * ours. */
+/*
+ * `kernel_start` is the recording's address of the kernel's text, or 0. Sets `why` unless it is
+ * ours.
+ */
 enum provenance provenance_find(const struct perf_data *data, uint64_t kernel_start,
                                 struct reason *why);
 /*

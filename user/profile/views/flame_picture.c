@@ -13,7 +13,8 @@
 #define NARROWEST 0.0003
 #define LABELLED 0.015
 #define BOXES_MAX 4000
-/* A label is a nested <svg>, which clips it at any width, and which browsers are slow to lay out.
+/*
+ * A label is a nested <svg>, which clips it at any width, and which browsers are slow to lay out.
  */
 #define LABELS_MAX 1000
 

@@ -142,7 +142,8 @@ const struct image *image_set_place_scope(struct image_set *set,
     return image;
 }
 
-/* The code that an address was in when a copy was read, if the copy's call of it can be believed.
+/*
+ * The code that an address was in when a copy was read, if the copy's call of it can be believed.
  */
 static const struct range *find_target(const struct process_history *history, uint64_t address,
                                        uint64_t time)

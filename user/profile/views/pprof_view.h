@@ -1,4 +1,5 @@
-/* Gives samples to a pprof profile, with labels for their tasks and for the code that they end in.
+/*
+ * Gives samples to a pprof profile, with labels for their tasks and for the code that they end in.
  */
 #pragma once
 

@@ -52,7 +52,8 @@ static inline void amount_add(struct amount *amount, uint64_t weight)
 
 typedef VECTOR(const struct node *) node_list;
 
-/* Their children, so that those of one function, in its tiers, are together. The caller frees it.
+/*
+ * Their children, so that those of one function, in its tiers, are together. The caller frees it.
  */
 node_list node_list_children(const node_list *parents);
 /* In such a list, those of the function that begins at `first`. It is a part of that list. */

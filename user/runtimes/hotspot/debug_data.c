@@ -151,8 +151,10 @@ static bool read_table(struct copier *copier, uint64_t start, uint64_t end, stru
            target_read(copier->target, start, ret->data = xmalloc(ret->size), ret->size) == 0;
 }
 
-/* The same list of the JVM's has classes and profiles too, so only the scopes tell what is a
- * method. */
+/*
+ * The same list of the JVM's has classes and profiles too, so only the scopes tell what is a
+ * method.
+ */
 static bool mark_methods(struct copier *copier, struct cursor scopes, uint32_t offset, bool *seen,
                          struct buffer *used)
 {

@@ -30,6 +30,8 @@ enum hotspot_frame_state hotspot_frame_state(const struct unwinding *unwinding,
 uint64_t hotspot_sender_sp(const struct unwinding *unwinding, const struct frame_rule *to_jump);
 /* The stack pointer with which the interpreter returns from a method, by that rule; or 0. */
 uint64_t hotspot_sp_at_return(const struct unwinding *unwinding, const struct frame_rule *to_exit);
-/* The caller's stack pointer while the interpreter builds a frame, if no rule can see it being
- * saved; or 0. */
+/*
+ * The caller's stack pointer while the interpreter builds a frame, if no rule can see it being
+ * saved; or 0.
+ */
 uint64_t hotspot_unsaved_sender_sp(const struct unwinding *unwinding);

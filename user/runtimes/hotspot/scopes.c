@@ -95,7 +95,8 @@ bool hotspot_scope_at(struct cursor scopes, uint32_t offset, unsigned flags,
     return !scopes.failed && ret->caller < offset && ret->method;
 }
 
-/* As the JVM chooses: the first entry at the bytecode, or else the last of the nearest before it.
+/*
+ * As the JVM chooses: the first entry at the bytecode, or else the last of the nearest before it.
  */
 static uint32_t find_line(struct decoder *decoder, struct cursor lines, int32_t bci)
 {

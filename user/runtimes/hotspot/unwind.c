@@ -19,7 +19,8 @@ enum {
     RETURN_ADDRESS
 };
 
-/* The most that lies between a continuation's last frame and its entry: arguments, and that entry.
+/*
+ * The most that lies between a continuation's last frame and its entry: arguments, and that entry.
  */
 #define CONTINUATION_ENTRY_DISTANCE_MAX (512 * WORD)
 #define CONTINUATION_ENTRY_SIZE_MAX (16 * WORD)
@@ -85,7 +86,8 @@ static bool leave_sized(struct unwinding *unwinding, const struct range *range)
            leave_by_size(unwinding, range);
 }
 
-/* While a frame is being replaced by interpreted ones, those are laid out before they are filled.
+/*
+ * While a frame is being replaced by interpreted ones, those are laid out before they are filled.
  */
 static bool leave_deoptimization(struct unwinding *unwinding, const struct range *range)
 {
@@ -97,7 +99,8 @@ static bool leave_deoptimization(struct unwinding *unwinding, const struct range
     return leave_by_size(unwinding, range);
 }
 
-/* An adapter moves the arguments, and with them the return address, and then jumps to the method.
+/*
+ * An adapter moves the arguments, and with them the return address, and then jumps to the method.
  */
 static bool leave_adapter(struct unwinding *unwinding)
 {

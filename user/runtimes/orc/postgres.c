@@ -295,8 +295,7 @@ static void search_mapping(struct search *search, struct target *target,
     }
 }
 
-/* LLVM maps a module's constants on their own, and nothing else in a backend is mapped like that.
- */
+/* LLVM maps a module's constants on their own. Nothing else in a backend is mapped like that. */
 static int search_mappings(struct search *search, struct target *target)
 {
     CLEANUP(mapping_list_free) mapping_list mappings = {};

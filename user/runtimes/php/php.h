@@ -54,7 +54,8 @@ int php_rundown(struct instance *instance, struct sink *sink);
 /* The architecture's. */
 /* The protection that a function gives to its first call of mprotect(), or -ENOENT. */
 int php_find_protection(const struct machine_code *function);
-/* From the start of execute_ex(). False unless that jumps to its handlers, and does not call them.
+/*
+ * From the start of execute_ex(). False unless that jumps to its handlers, and does not call them.
  */
 bool php_read_frame(const struct machine_code *interpreter, struct php_frame *ret);
 bool php_unwind(struct unwinding *unwinding, const struct range *range);

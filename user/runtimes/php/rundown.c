@@ -24,7 +24,8 @@ static bool read_buffer(const struct instance *instance, uint64_t *ret_start, ui
            PEEK(target, *ret_end, *ret_fill) == 0 && ret_fill->stubs_end;
 }
 
-/* As it starts, opcache.huge_code_pages replaces the program's code with a copy, but no library's.
+/*
+ * As it starts, opcache.huge_code_pages replaces the program's code with a copy, but no library's.
  */
 bool php_is_under_way(struct instance *instance)
 {

@@ -16,7 +16,8 @@ static void set_last(struct yjit_state *state, struct piece piece)
     state->last.method = memmove(&state->last_method, piece.method, yjit_method_size(piece.method));
 }
 
-/* Returns whether the event is the first since a rundown, whose pieces have replaced the events'.
+/*
+ * Returns whether the event is the first since a rundown, whose pieces have replaced the events'.
  */
 static bool catch_up(struct yjit_state *state, const struct event *event, uint32_t position)
 {

@@ -11,7 +11,8 @@
 #define SEARCHED_MAX (MIB * MIB) /* of address space; only what is in memory is read */
 #define ISEQS_MAX (8 * MIB)
 
-/* The head of a struct heap_page. One of the words is its `start`, the address of the first slot.
+/*
+ * The head of a struct heap_page. One of the words is its `start`, the address of the first slot.
  */
 struct heap_page {
     uint16_t slot_size, total_slots, other_counts[2];

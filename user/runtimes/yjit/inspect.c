@@ -1,4 +1,5 @@
-/* Finds YJIT's hooks by their symbols, and its layout in its debug information and its accessors.
+/*
+ * Finds YJIT's hooks by their symbols, and its layout in its debug information and its accessors.
  */
 #include "base/text.h"
 #include "binary/debug_types.h"
@@ -19,8 +20,10 @@ enum rust_symbol {
     RUST_SYMBOLS
 };
 
-/* Both of Rust's manglings spell a path like this. One adds a hash, and the linker may add a
- * suffix. */
+/*
+ * Both of Rust's manglings spell a path like this. One adds a hash, and the linker may add a
+ * suffix.
+ */
 static bool is_rust_symbol(const char *name, const char *path)
 {
     const char *found = name[0] == '_' ? strstr(name, path) : NULL;

@@ -183,7 +183,8 @@ static void load_pieces(const struct walk *walk, struct sink *sink)
     }
 }
 
-/* How far YJIT has got. Its position among the stubs is used, since that never goes back to patch.
+/*
+ * How far YJIT has got. Its position among the stubs is used, since that never goes back to patch.
  */
 struct progress {
     uint64_t freed_pages; /* a new list with each code GC */
