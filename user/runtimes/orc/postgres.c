@@ -350,6 +350,7 @@ static int read_version(struct elf_file *file)
     AUTO_VECTOR operand_list operands = {};
     struct Pg_magic_struct magic;
     struct elf_symbol function;
+    uint64_t address = 0;
 
     if (elf_file_symbol(file, "Pg_magic_func", &function) < 0)
         return 0;
@@ -357,10 +358,11 @@ static int read_version(struct elf_file *file)
     AUTO_MACHINE_CODE struct machine_code code = elf_file_function_code(file, &function);
 
     arch_memory_operands(&code, &operands);
+    /* It may take several steps to make that address. */
     VECTOR_FOREACH (operand, &operands)
-        if (operand->is_fixed && elf_file_read(file, operand->place, &magic, sizeof(magic)) == 0)
-            return magic.version;
-    return 0;
+        if (operand->is_fixed)
+            address = operand->place;
+    return address && elf_file_read(file, address, &magic, sizeof(magic)) == 0 ? magic.version : 0;
 }
 
 static int find_top_owner(struct instance *instance, const struct mapping *server,
