@@ -233,8 +233,11 @@ int __wrap_startup_find_code_mover(struct target *target, uint64_t address, stru
 /* All that is read of a model's process is its probed instruction, which is zero in the file. */
 int __wrap_target_read(struct target *target, uint64_t address, void *ret, size_t size)
 {
-    if (target->id.pid < FIRST_PID)
+    if (target->id.pid < FIRST_PID) {
+        if (machine.before_real_read)
+            machine.before_real_read();
         return __real_target_read(target, address, ret, size);
+    }
     if (target->find_thread(target) < 0)
         return -ESRCH;
     memset(ret, 0, size);

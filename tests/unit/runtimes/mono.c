@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "runtimes/mono/mono.h"
 #include "symbols/symbol_detail.h"
+#include "tests/unit/fakes/machine.h"
 
 #define AT(object) ((uint64_t)(uintptr_t) & (object))
 #define CODE 0x1000
@@ -46,7 +47,8 @@ static void build_world(struct world *w)
     };
 }
 
-static void assert_rundown(const struct world *w, int result, size_t count, const char *name)
+/* Each record must have that name. Returns how many there are. */
+static size_t run_down(const struct world *w, int result, const char *name)
 {
     CLEANUP(target_close)
     struct target target = {.id.pid = getpid(), .deadline = NEVER};
@@ -61,11 +63,14 @@ static void assert_rundown(const struct world *w, int result, size_t count, cons
 
     assert_int_equal(mono_rundown(&instance, &sink) ?: mono_rundown_interpreted(&instance, &sink),
                      result);
-    assert_int_equal(sink.records.count, count);
+
+    size_t count = sink.records.count;
+
     VECTOR_FOREACH (record, &sink.records)
         assert_string_equal(record->symbol->name, name);
     record_list_free(&sink.records);
     free(instance.state);
+    return count;
 }
 
 TEST(mono_spells_a_namespace_of_any_length)
@@ -80,7 +85,7 @@ TEST(mono_spells_a_namespace_of_any_length)
 
         AUTO_FREE char *name = xprintf("%s.Class:Run (%s.Class[]&)", space, space);
 
-        assert_rundown(&w, 0, 2, name);
+        assert_int_equal(run_down(&w, 0, name), 2);
     }
 }
 
@@ -90,7 +95,7 @@ TEST(mono_survives_cyclic_huge_and_unmapped_structures)
     struct world w;
 
 #define DAMAGED(damage, result, count) \
-    (build_world(&w), (damage), assert_rundown(&w, result, count, name))
+    assert_int_equal((build_world(&w), (damage), run_down(&w, result, name)), count)
     DAMAGED(w.klass.nested_in = AT(w.klass), 0, 0);
     DAMAGED((w.parameter = (struct MonoType){AT(w.parameter), .type = MONO_TYPE_PTR}), 0, 0);
     DAMAGED(w.parameter.type = 0xff, 0, 0);
@@ -103,6 +108,43 @@ TEST(mono_survives_cyclic_huge_and_unmapped_structures)
     DAMAGED(w.chunk.num_elements = MONO_CHUNK_SIZE + 1, -EUCLEAN, 0);
     DAMAGED(w.interpreted.next_jit_code_hash = AT(w.interpreted), -EUCLEAN, 1);
     DAMAGED(w.runtime.interp_code_hash.size = UINT32_MAX, -EUCLEAN, 1);
+}
+
+/* A second method, in a page of its own. Its MonoJitInfo will be next to the first one's. */
+static struct {
+    _Alignas(4096) struct MonoJitInfo info;
+    struct world world;
+    _Alignas(4096) struct InterpMethod method;
+    long reads_left;
+} late;
+
+static void prepare_late_method(void)
+{
+    if (late.reads_left-- == 0) {
+        late.info = late.world.info;
+        late.method.jinfo = AT(late.info);
+    }
+}
+
+TEST(mono_does_not_name_a_method_by_what_its_memory_held_before_it_was_prepared)
+{
+    struct world *w = &late.world;
+    long moment = 0;
+
+    do {
+        build_world(w);
+
+        struct MonoMethod other = {.klass = AT(w->klass), AT(w->signature), AT("Other")};
+
+        late.info = (struct MonoJitInfo){AT(other)};
+        late.method = (struct InterpMethod){AT(w->method), .domain = AT(w->domain)};
+        w->interpreted.next_jit_code_hash = AT(late.method);
+        w->runtime.interp_code_hash.num_entries++;
+        late.reads_left = moment++;
+        machine.before_real_read = prepare_late_method;
+        assert_in_range(run_down(w, 0, "Space.Class:Run (Space.Class[]&)"), 2, 3);
+        machine.before_real_read = NULL;
+    } while (late.method.jinfo);
 }
 
 static struct machine_code no_code(const struct unwinding *unwinding, uint64_t address)

@@ -89,6 +89,23 @@ static int walk_table(struct walk *walk, uint64_t *reached)
     return 0;
 }
 
+/*
+ * A method is in the hash before it is prepared. One that is prepared during visit() could point
+ * into a page that has been cached as it was before, so only those that are prepared now count.
+ */
+static size_t keep_prepared(struct target *target, __u64 *methods, size_t count)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t jinfo;
+
+        if (PEEK(target, MONO_FIELD(methods[i], InterpMethod, jinfo), jinfo) == 0 && jinfo)
+            methods[kept++] = methods[i];
+    }
+    return kept;
+}
+
 static int walk_hash(struct walk *walk)
 {
     struct MonoInternalHashTable hash, after;
@@ -125,7 +142,7 @@ static int walk_hash(struct walk *walk)
     if (PEEK(walk->target, address, after) || after.table != hash.table ||
         after.size != hash.size || methods.count < MIN(hash.num_entries, after.num_entries))
         return -EAGAIN;
-    visit(walk, methods.items, methods.count, true);
+    visit(walk, methods.items, keep_prepared(walk->target, methods.items, methods.count), true);
     return 0;
 }
 
