@@ -33,8 +33,8 @@ def test_the_guest_signs_return_addresses_and_stacks_get_past_them(scratch):
     """minijit's inner function is a leaf, so only the link register has its caller."""
     assert " paca " in Path("/proc/cpuinfo").read_text()
     assert PACIASP in (PRIVATE / "minijit").read_bytes()
-    perf.jitsym_record(scratch / "out", "--", PRIVATE / "minijit", "churn 20 20000 1 0", "exit")
-    churn.assert_right(scratch / "out", rounds=20)
+    perf.jitsym_record(scratch / "out", "--", PRIVATE / "minijit", "churn 10 200000 1 0", "exit")
+    churn.assert_right(scratch / "out", rounds=10)
     stacks = perf.folded(scratch / "out", "heavy")
     assert {(stack[0], "main" in stack) for stack in stacks} == {("_start", True)}
 

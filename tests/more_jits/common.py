@@ -23,8 +23,8 @@ def recording(path, *pids):
     return perf.jitsym_recording("-o", path, *perf.SAMPLING, "-p", ",".join(map(str, pids)))
 
 
-def assert_named(path, judge, least=0.99):
-    share = perf.rightly_named_share(path, judge)
+def assert_named(path, judge, least=0.99, among=None):
+    share = perf.rightly_named_share(path, judge, among)
     print(f"{share:.2%} of {len(perf.jit_leaves(path))} samples in JIT code are named")
     assert share >= least
 

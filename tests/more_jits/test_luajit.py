@@ -1,6 +1,7 @@
 """LuaJIT, against what jit.util says of each trace."""
 
 import itertools
+import platform
 import time
 from collections import Counter
 
@@ -15,6 +16,7 @@ SERVED = "luajit"
 STUBS = "LuaJIT exit stubs"
 HOSTS = (*luajit.BUILDS, "nginx")
 AREA_SIZE_MAX = 64 * 1024
+STUBS_SIDE = 1 if platform.machine() == "aarch64" else -1  # above each trace, or below all
 
 
 def start(host, *options):
@@ -33,8 +35,8 @@ def own_traces(child):
 def judge_by(traces):
     def judge(leaf):
         names = {name for start, size, name in traces if 0 <= leaf.address - start < size}
-        below_trace = any(0 < start - leaf.address < AREA_SIZE_MAX for start, _, _ in traces)
-        return names or ({STUBS} if below_trace else set())
+        among_stubs = any(0 < (leaf.address - s) * STUBS_SIDE < AREA_SIZE_MAX for s, _, _ in traces)
+        return names or ({STUBS} if among_stubs else set())
 
     return judge
 

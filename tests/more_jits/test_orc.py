@@ -1,5 +1,6 @@
 """PostgreSQL and Julia, against the jitdumps that their LLVM writes on request."""
 
+import platform
 import struct
 from collections import Counter, namedtuple
 
@@ -21,6 +22,7 @@ QUERIES = (
     "SELECT count(*) FROM t WHERE CASE WHEN c9 > 500 THEN c10 ELSE c11 END BETWEEN c12 AND c20",
 )
 OPTIMIZED = "SET jit_optimize_above_cost = 0; SET jit_inline_above_cost = 0"
+STUBS_SIZE_MAX = 512
 
 Load = namedtuple("Load", "time start size name")
 
@@ -52,6 +54,15 @@ def judge_by_dumps(directory):
     return judge
 
 
+def is_nameless_stub(leaf, loads):
+    """On arm64 a far call passes a stub behind its module's functions. The jitdump lacks it too."""
+    if platform.machine() != "aarch64" or leaf.name != "[unknown]":
+        return False
+    earlier = [load for load in loads if load.time <= leaf.time]
+    module = [load for load in earlier if load.name.split("_")[1] == earlier[-1].name.split("_")[1]]
+    return 0 <= leaf.address - max(load.start + load.size for load in module) < STUBS_SIZE_MAX
+
+
 def entries(loads):
     return sorted(load[1:] for load in loads)
 
@@ -75,7 +86,8 @@ def test_queries_that_reuse_addresses_have_the_names_of_postgresqls_jitdump(orde
         session.do(";".join([*QUERIES * 8, OPTIMIZED, *QUERIES]))
     loads = own_loads(server.data, session.backend)
     assert len({load.start for load in loads}) < len(loads) / 2
-    assert_named(scratch / "data", judge_by_dumps(server.data))
+    judge = judge_by_dumps(server.data)
+    assert_named(scratch / "data", judge, among=lambda leaf: not is_nameless_stub(leaf, loads))
     assert daemon.describe(session.backend)["skipped"] == 0
 
 

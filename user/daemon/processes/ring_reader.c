@@ -6,9 +6,8 @@
 
 #define PAUSE_MIN (10 * MILLISECOND)
 #define PAUSE_MAX (160 * MILLISECOND)
-#define BYTES_PER_SECOND_MAX                                            \
-    (200 * MIB) /* that one thread can send: no pause may fill the ring \
-                 */
+/* What one thread can send. No pause may fill the ring. */
+#define BYTES_PER_SECOND_MAX (200 * MIB)
 #define SENDER_PATIENCE (10 * MILLISECOND)
 #define RELEASE_EVERY 256 /* events */
 

@@ -10,9 +10,7 @@
 #define WORD sizeof(uint64_t)
 #define FRAME_RECORD 192 /* from the interpreter's stack pointer to its frame pointer */
 #define REGISTER_GL 22   /* has the global_State */
-#define SAVED_FIRST                                                              \
-    19 /* this and the registers after it lie below the frame pointer, downwards \
-        */
+#define SAVED_FIRST 19   /* this and the next registers lie below the frame pointer, downwards */
 #define TRACE_OFFSET_MAX 4096
 #define PLACES_BEFORE_MCODE 4
 

@@ -9,9 +9,8 @@
 #define TABLE_SIZE_MAX MIB
 #define DATA_SIZE_MAX (SYMBOL_DETAILS_MAX / 2)
 #define FIRST_WITH_PLAIN_OFFSETS 14
-#define EXTRA_WIDE                                                                \
-    1 /* this bytecode and the one before it, Wide, scale the next one's operands \
-       */
+/* This bytecode and the one before it, Wide, scale the next one's operands. */
+#define EXTRA_WIDE 1
 
 struct copier {
     const struct v8 *v8;
