@@ -40,7 +40,7 @@ record() {{
     recorder=$!
     until grep -q Ctrl-C $1.log; do kill -0 $recorder; sleep 1; done
     contain $1 $2 {node} {scratch}/node/driver.js
-    ask $1 'spend(light, 2000)'
+    ask $1 'spend(light, 6000)'
     echo 1 >$group/cgroup.kill
     kill $recorder
     wait $recorder
