@@ -290,7 +290,7 @@ $(BUILD)/tidy/tests/workloads/itt/%: C_OPTIONS += -isystem $(shell $(PYTHON) -B 
 $(BUILD)/tidy/%.c: $(BUILD)/%.o .clang-tidy
 	$(call say,TIDY,$*.c)
 	$(Q)mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $*.c -- $(if $(filter bpf/%,$*),$(BPF_OPTIONS),$(C_OPTIONS)) \
+	$(Q)CLANG=$(CLANG) scripts/tidy $*.c $(if $(filter bpf/%,$*),$(BPF_OPTIONS),$(C_OPTIONS)) \
 		$(if $(SYSROOT),--target=$(TRIPLET) --sysroot=$(SYSROOT)) \
 		>$@ 2>&1 || { cat $@; false; }
 
