@@ -95,7 +95,8 @@ def qemu_command(source, is_short):
     modules = ("virtio_blk", "crc32c_generic", "ext4")
     return (
         # That processor has pointer authentication. Its own cipher is far quicker than Arm's.
-        *("qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"),
+        # With 52-bit addresses (LPA2), a kernel of 16 KiB pages does not boot under QEMU 7.2.
+        *("qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,lpa2=off"),
         *("-smp", "2", "-m", "4G", "-nic", "none", "-nographic", "-monitor", "none", "-no-reboot"),
         *("-kernel", next(path for path in kernel.rglob("vmlinuz*") if path.is_file())),
         *("-initrd", guest.make_initrd(kernel, PRIVATE, INIT, system / "busybox", modules)),

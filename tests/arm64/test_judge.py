@@ -12,7 +12,7 @@ from measure import cpu_seconds
 from rig import wait_for
 
 SERVED = "hotspot,v8"
-RATE, CPU_SECONDS = 299, 40
+RATE, CPU_SECONDS = 299, 55
 
 
 def give_verdict(label, child, scratch):

@@ -47,7 +47,7 @@ JAVA_CALLS = {
     "b": "c",
     "c": "",
     "interpreted": "c",
-    "wave": stub("(libm|d|SharedRuntime::d)([Ss]in|[Cc]os)"),
+    "wave": stub("(libmD?|d|SharedRuntime::d)([Ss]in|[Cc]os)"),
     "measure": "area",
     "area": "",
     "copy": stub("(arrayof_)?jbyte_(disjoint_)?arraycopy(_avx3)?"),
