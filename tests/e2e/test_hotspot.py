@@ -8,6 +8,7 @@ import pytest
 from rig import (
     ALICE,
     PATIENCE,
+    SLOWDOWN,
     Child,
     Daemon,
     as_entries,
@@ -176,7 +177,7 @@ def test_methods_and_tiers_are_those_of_the_code_list(version, first):
 
 @pytest.mark.parametrize("version", java.VERSIONS)
 def test_plain_perf_reads_three_to_one(version, daemon, scratch):
-    jvm = java.start(version, BLOCKING, KEEP_CODE, "Ratio", uid=ALICE)
+    jvm = java.start(version, BLOCKING, KEEP_CODE, f"-Dturn={10 * SLOWDOWN}", "Ratio", uid=ALICE)
     with perf.recording(scratch / "perf.data", jvm.pid):
         jvm.ask(1200)
     judge = own_judge(version, jvm.pid)

@@ -213,7 +213,7 @@ def test_one_function_has_its_callers_callees_and_lines(scratch):
     for callee in ("void Ratio.heavy(long)", "void Ratio.light(long)"):
         assert callees[callee] == under_main(callee) > 100
     source = (WORKLOADS / "Ratio.java").read_text().splitlines()
-    assert source[int(main["lines"][0]["name"].split(":")[1]) - 1].strip() == "heavy(30);"
+    assert source[int(main["lines"][0]["name"].split(":")[1]) - 1].strip() == "heavy(3 * turn);"
     text = jitsym("report", path, "--function", "heavy").stdout
     assert (table(text, "Function"), table(text, "Callers")) == (["void Ratio.heavy(long)"], [name])
     missing = jitsym("report", path, "--function", "no such function", check=False)

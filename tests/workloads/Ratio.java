@@ -28,11 +28,12 @@ public class Ratio {
 
     public static void main(String[] arguments) throws Exception {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        long turn = Long.getLong("turn", 10); // milliseconds; each call overshoots by one inner loop
         System.out.println("ready");
         for (String line; (line = input.readLine()) != null; System.out.println("done")) {
-            for (long left = Long.parseLong(line); left > 0; left -= 40) {
-                heavy(30);
-                light(10);
+            for (long left = Long.parseLong(line); left > 0; left -= 4 * turn) {
+                heavy(3 * turn);
+                light(turn);
             }
         }
     }
