@@ -14,7 +14,8 @@ from rig import CACHE, JITSYM, PATIENCE, PRIVATE, ROOT, Child, run
 
 PERF = run(ROOT / "scripts/find-tool", "perf").stdout.strip()
 os.environ["PERF"] = PERF
-SAMPLING = ("-e", "cpu-clock", "-F", "1999")
+RATE = 1999
+SAMPLING = ("-e", "cpu-clock", "-F", str(RATE))
 NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run of perf
 INLINED = " (inlined)"
 
@@ -94,7 +95,8 @@ def lines_of_images():
     tool = PRIVATE / "lines-of-images/addr2line"
     tool.parent.mkdir()
     tool.write_text(
-        '#!/bin/sh\nreadelf -S "$2" 2>&1 | grep -q " .jitsym " || set -- -e /bin/true -i -f\n'
+        '#!/bin/sh\nreadelf -S "$2" 2>&1 | grep -q " .jitsym " ||\n'
+        '    { shift 2; set -- -e /bin/true "$@"; }\n'
         f'exec {shutil.which("addr2line")} "$@"\n'
     )
     tool.chmod(0o755)

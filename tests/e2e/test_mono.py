@@ -6,7 +6,7 @@ from pathlib import Path
 import mono
 import perf
 import pytest
-from rig import Daemon, as_entries, jitsym, parse_map, read_map, run, symbols, wait_for
+from rig import SLOWDOWN, Daemon, as_entries, jitsym, parse_map, read_map, run, symbols, wait_for
 
 SERVED = "mono"
 CUT = "[cut stack]"
@@ -194,7 +194,8 @@ def test_the_stacks_of_a_compiler_reach_main(arguments, scratch):
     environment = (f"{name}={value}" for name, value in mono.environment(version).items())
     mono.start(version)
     Daemon()
-    perf.jitsym_record(scratch / "out", "--", "env", *environment, *command, *options)
+    rate = ("-F", perf.RATE // SLOWDOWN)  # the same work takes longer under emulation
+    perf.jitsym_record(scratch / "out", *rate, "--", "env", *environment, *command, *options)
     stacks = user_stacks(scratch / "out")
     compiling = [s for s in stacks if re.search("Mono[._]CSharp", " ".join(s))]
     print(sum(s[0] == CUT for s in stacks), "of", len(stacks), "stacks are cut")
