@@ -10,12 +10,13 @@ from collections import Counter, namedtuple
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig import CACHE, JITSYM, PATIENCE, PRIVATE, ROOT, Child, run
+from rig import CACHE, JITSYM, PATIENCE, PRIVATE, ROOT, SLOWDOWN, Child, run
 
 PERF = run(ROOT / "scripts/find-tool", "perf").stdout.strip()
 os.environ["PERF"] = PERF
-RATE = 1999
-SAMPLING = ("-e", "cpu-clock", "-F", str(RATE))
+SAMPLING = ("-e", "cpu-clock", "-F", "1999")
+# About as many samples of the same work on an emulated machine.
+SCALED_SAMPLING = ("-e", "cpu-clock", "-F", str(1999 // SLOWDOWN))
 NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run of perf
 INLINED = " (inlined)"
 

@@ -6,6 +6,7 @@ import perf
 import pytest
 from rig import (
     PRIVATE,
+    SLOWDOWN,
     WORKLOADS,
     Child,
     as_entries,
@@ -130,8 +131,8 @@ def test_lines_reach_perf_through_inject_and_through_the_jitdump(events, scratch
     home = {**os.environ, "HOME": str(scratch)}
     with perf.recording(scratch / "in", events.pid, *perf.SAMPLING, "-k", "mono"):
         events.event(LOAD, 1, 0, 64, "f", source="f.x", lines=[(32, 7), (64, 9)])
-        events.event(SPIN, 0, 0, 300)
-        events.event(SPIN, 0, 32, 100)
+        events.event(SPIN, 0, 0, 300 * SLOWDOWN)
+        events.event(SPIN, 0, 32, 100 * SLOWDOWN)
     jitsym("inject", "-i", scratch / "in", "-o", scratch / "out")
     jitsym("inject", "--jitdump", "-i", scratch / "in", "-o", scratch / "marked")
     run(perf.PERF, "inject", "--jit", "-i", scratch / "marked", "-o", scratch / "theirs", env=home)

@@ -6,7 +6,7 @@ from pathlib import Path
 import mono
 import perf
 import pytest
-from rig import SLOWDOWN, Daemon, as_entries, jitsym, parse_map, read_map, run, symbols, wait_for
+from rig import Daemon, as_entries, jitsym, parse_map, read_map, run, symbols, wait_for
 
 SERVED = "mono"
 CUT = "[cut stack]"
@@ -194,7 +194,7 @@ def test_the_stacks_of_a_compiler_reach_main(arguments, scratch):
     environment = (f"{name}={value}" for name, value in mono.environment(version).items())
     mono.start(version)
     Daemon()
-    rate = ("-F", perf.RATE // SLOWDOWN)  # the same work takes longer under emulation
+    rate = perf.SCALED_SAMPLING[2:]
     perf.jitsym_record(scratch / "out", *rate, "--", "env", *environment, *command, *options)
     stacks = user_stacks(scratch / "out")
     compiling = [s for s in stacks if re.search("Mono[._]CSharp", " ".join(s))]

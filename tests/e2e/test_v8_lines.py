@@ -9,7 +9,7 @@ from collections import Counter
 import node
 import perf
 import pytest
-from rig import WORKLOADS, jitsym, run
+from rig import SLOWDOWN, WORKLOADS, jitsym, run
 
 SERVED = "v8"
 VERSIONS = (20, 22, 24, 25, 26)
@@ -61,8 +61,8 @@ def compile_outer(process, tier):
 
 def record(process, action, scratch, microseconds=20000):
     """Returns V8's traces, as the FILE:LINE of each caller of spin()."""
-    with perf.jitsym_recording("-o", scratch / "out", *perf.SAMPLING, "-p", process.pid):
-        traces = process.do(f"t.trace({microseconds}, () => {action})")
+    with perf.jitsym_recording("-o", scratch / "out", *perf.SCALED_SAMPLING, "-p", process.pid):
+        traces = process.do(f"t.trace({microseconds * SLOWDOWN}, () => {action})")
     return [re.findall(r"([^/ (]+:\d+):\d+\)?$", trace, re.M)[1:] for trace in traces]
 
 

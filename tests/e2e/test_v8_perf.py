@@ -8,7 +8,7 @@ import node
 import perf
 import pytest
 from node import COMPACTING, IN_FOREGROUND, LoggedNode, Node
-from rig import STATE, Daemon, jitsym, map_path, wait_for
+from rig import SLOWDOWN, STATE, Daemon, jitsym, map_path, wait_for
 
 SERVED = "v8"
 LEAVES = ("-e", "cpu-clock/max-stack=1/u", "-F", "4999", "-k", "CLOCK_MONOTONIC")
@@ -97,7 +97,7 @@ def test_injected_profile_of_moving_code_reads_three_to_one(version, daemon, scr
     with perf.recording(scratch / "perf.data", child.pid, *LEAVES):
         for _ in range(10):
             visited.append(places()[-1])
-            child.do("timedRatio(2)")
+            child.do(f"timedRatio(2, {10 * SLOWDOWN})")
             wait_for(lambda: move_from(visited[-1]))
     assert child.finish() == 0
     daemon.sync()

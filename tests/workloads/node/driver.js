@@ -39,10 +39,10 @@ function ratio(rounds) {
 
 // Gives one three times the CPU time, which holds however the processor's speed varies. Each turn
 // lasts many sampling periods, so that sampling adds no noise.
-function timedRatio(rounds) {
+function timedRatio(rounds, turn = 10) {
   for (let i = 0; i < rounds; i++) {
-    spend(heavy, 30);
-    spend(light, 10);
+    spend(heavy, 3 * turn);
+    spend(light, turn);
   }
 }
 
