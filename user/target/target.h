@@ -40,7 +40,10 @@ typedef VECTOR(struct mapping) mapping_list;
 
 void target_close(struct target *target);
 
-/* While it is on, a small read may give what a nearby read saw since this was last called. */
+/*
+ * While it is on, a small read may give what a nearby read saw since this was last called. So a
+ * pointer can be newer than what it leads to: list what is to be read first, and then turn this on.
+ */
 void target_cache(struct target *target, bool on);
 /* Later reads see nothing that was read before this. */
 static inline void target_refresh(struct target *target)

@@ -59,34 +59,32 @@ void hotspot_load_class(struct instance *instance, uint64_t class, struct sink *
     visit_class(walk, class);
 }
 
-static void walk_loaders(struct walk *walk)
+static void list_by_loaders(const struct walk *walk, address_list *classes)
 {
     const struct hotspot_layout *layout = walk->layout;
     uint64_t next_loader = walk->instance->bias + layout->ClassLoaderDataGraph_head, loader, class;
-    size_t classes = 0;
 
     for (size_t i = 0; i < LOADERS_MAX && !PEEK(walk->target, next_loader, loader) && loader; i++) {
         for (uint64_t next = loader + layout->ClassLoaderData._klasses;
-             classes++ < CLASSES_MAX && !PEEK(walk->target, next, class) && class;
+             classes->count < CLASSES_MAX && !PEEK(walk->target, next, class) && class;
              next = class + layout->Klass._next_link)
-            visit_class(walk, class);
+            VECTOR_PUSH(classes, class);
         next_loader = loader + layout->ClassLoaderData._next;
     }
 }
 
 /* For JDK 8. Each class is under java.lang.Object, and so is each interface. */
-static void walk_hierarchy(struct walk *walk)
+static void list_by_hierarchy(const struct walk *walk, address_list *classes)
 {
     const struct hotspot_layout *layout = walk->layout;
     AUTO_VECTOR address_list slots = {};
     uint64_t class;
 
     VECTOR_PUSH(&slots, walk->instance->bias + layout->Object_klass);
-    for (size_t classes = 0; slots.count && classes < CLASSES_MAX;) {
+    while (slots.count && classes->count < CLASSES_MAX) {
         if (PEEK(walk->target, slots.items[--slots.count], class) || !class)
             continue;
-        classes++;
-        visit_class(walk, class);
+        VECTOR_PUSH(classes, class);
         VECTOR_PUSH(&slots, class + layout->Klass._next_sibling);
         VECTOR_PUSH(&slots, class + layout->Klass._subklass);
     }
@@ -95,9 +93,14 @@ static void walk_hierarchy(struct walk *walk)
 int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
 {
     AUTO_FREE struct walk *walk = walk_new(instance, sink);
+    AUTO_VECTOR address_list classes = {};
 
+    /* A new class heads its list. Read from a page that was cached before, it would end the list.
+     */
+    (walk->layout->Object_klass ? list_by_hierarchy : list_by_loaders)(walk, &classes);
     target_cache(instance->target, true);
-    (walk->layout->Object_klass ? walk_hierarchy : walk_loaders)(walk);
+    VECTOR_FOREACH (class, &classes)
+        visit_class(walk, *class);
     target_cache(instance->target, false);
     return 0;
 }
