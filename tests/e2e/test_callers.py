@@ -166,6 +166,21 @@ def test_sparkplug_has_its_known_stack_after_any_number_of_calls(version, daemon
     sweep(child, node_main(1000000, "row"), scratch, calls, "main", {"row": 100})
 
 
+@pytest.mark.parametrize("version", [20, 24])
+def test_the_builtin_that_replaces_a_loop_is_not_its_own_caller(version, daemon, scratch):
+    """On arm64 it returns to its own next instruction, through the link register."""
+    only_loops = ("--no-concurrent-osr", "--concurrent-recompilation-delay=1000000", "--no-maglev")
+    child = node.Node(version, "--allow-natives-syntax", "--no-turbo-inlining", *only_loops)
+    child.do("require('./replaced.js')(100)")
+    stacks = sample(child, f"require('./replaced.js')({1500 * SLOWDOWN})", scratch)
+    callers = Counter()
+    for stack, count in stacks.items():
+        if stack[-1].endswith("OnStackReplacement"):
+            callers[tuple(name.split(" /")[0] for name in stack[-3:-1])] += count
+    assert callers.total() > 20
+    assert set(callers) <= {("main", "loop"), ("main", GAP)}
+
+
 def start_node(version, *flags):
     no_inlining = ("--no-turbo-inlining", "--no-maglev-inlining")
     return node.Node(version, *no_inlining, *node.IN_FOREGROUND, *flags)

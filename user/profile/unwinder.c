@@ -149,6 +149,21 @@ static bool step_by_own_cfi(struct unwinder *unwinder, const struct range *range
     return true;
 }
 
+/* Code can jump within itself by a return. What it leaves in the link register is no caller. */
+static void forget_own_link(struct unwinding *unwinding)
+{
+    uint64_t *link = &unwinding->frame.registers[REGISTER_RETURN];
+
+    if (REGISTER_RETURN == REGISTER_PC || !*link)
+        return;
+
+    struct machine_code code = code_at(unwinding, frame_address(&unwinding->frame));
+
+    if (*link > code.address && *link - code.address < code.size &&
+        !arch_follows_call(&code, *link))
+        *link = 0;
+}
+
 /* 1 at the caller, 0 at the root, or negative. */
 static int step(struct unwinder *unwinder, const struct range *range,
                 const struct runtime **ret_interpreter)
@@ -157,21 +172,23 @@ static int step(struct unwinder *unwinder, const struct range *range,
     const struct runtime *runtime = *ret_interpreter = runtime_of(unwinder, range);
     const struct region *region =
         range ? NULL : find_region(unwinder, frame_address(&unwinding->frame));
+    bool is_native = region && !region->object->is_jit;
 
     if (range && runtime && runtime->unwind)
         return runtime->unwind(unwinding, range) ? 1 : -EFAULT;
     if (range && step_by_own_cfi(unwinder, range))
         return 1;
-    if (region && !region->object->is_jit) {
+    if (is_native) {
         int r = step_natively(unwinder, region, ret_interpreter);
 
         if (r != -ENOENT)
             return r;
-        if (step_out_of_linkage(unwinder, region))
-            return 1;
     } else if (!range && runtime && runtime->unwind) {
         return -EFAULT; /* its frame pointer may hold anything */
     }
+    forget_own_link(unwinding);
+    if (is_native && step_out_of_linkage(unwinder, region))
+        return 1;
     return unwinding_step_plainly(unwinding, keeps_frame_pointer(runtime, unwinding, range))
                ? 1
                : -EFAULT;
