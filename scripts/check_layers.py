@@ -69,9 +69,23 @@ def find_wrong_includes() -> Iterator[str]:
                 yield f"{source} may not include {header}"
 
 
+def find_architecture_in_shared_files() -> Iterator[str]:
+    names = [rules.parent.name for rules in Path("user/arch").glob("*/build.mk")]
+    particular = rf"__(x86_64|aarch64)__|__TARGET_ARCH_\w+|Zydis\w*|arch/({'|'.join(names)})\b"
+    for source in [*Path("bpf").rglob("*.[ch]"), *Path("user").rglob("*.[ch]")]:
+        found = re.search(particular, source.read_text())
+        if found and not {source.stem, source.parent.name} & set(names):
+            yield f"{source} is built for every architecture, and may not use {found[0]}"
+
+
 def main(build: Path) -> int:
     symbols = list(read_symbols(build))
-    faults = [*find_circle(symbols), *find_statics(symbols), *find_wrong_includes()]
+    faults = [
+        *find_circle(symbols),
+        *find_statics(symbols),
+        *find_wrong_includes(),
+        *find_architecture_in_shared_files(),
+    ]
     if not symbols:
         faults.append(f"{build} has no objects; run make first")
     for fault in faults:

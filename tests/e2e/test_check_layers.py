@@ -5,6 +5,9 @@ from rig import ROOT, run
 
 GOOD = {
     "user/base/a.c": "int a(void) { return 0; }",
+    "user/arch/arm64/build.mk": "",
+    "user/arch/arm64/a.h": "#ifdef __aarch64__",
+    "user/runtimes/arm64.h": '#include "arch/arm64/a.h"',
     "user/cli/b.c": "int a(); int b() { return a(); }",
 }
 
@@ -17,6 +20,8 @@ GOOD = {
         ({"user/daemon/c.c": "int c, d, e = 1; static int f, g; int *h = &f;"}, "mutable statics"),
         ({"user/base/a.h": '#include "cli/b.h"'}, "may not include cli/b.h"),
         ({"bpf/probe.h": '#include "user/base/a.h"'}, "may not include user/base/a.h"),
+        ({"bpf/probe.h": "#ifdef __TARGET_ARCH_x86"}, "may not use __TARGET_ARCH_x86"),
+        ({"user/cli/b.h": '#include "arch/arm64/a.h"'}, "may not use arch/arm64"),
     ],
 )
 def test_each_kind_of_fault_is_found(change, fault, scratch):
