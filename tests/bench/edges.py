@@ -13,14 +13,13 @@ from pathlib import Path
 
 import capstone
 import perf
-from rig import as_entries, run, symbols
+from rig import IS_ARM64, as_entries, run, symbols
 
 CUT, GAP = "[cut stack]", "[missing frames]"
 SAMPLE, MMAP2, USER_PART = 9, 10, 2**64 - 512
 STAND_IN, OUTLINE = 1 << 58, 1 << 57  # the bits of addresses in a chain that has inlined functions
 BEFORE_THE_CHAIN = 0x103CF  # the bits of sample_type that each put a word there
 CALL_LENGTH_MAX, ENTRY_SIZE_MAX, FOLLOWED_MAX = 8, 96, 3000
-IS_ARM64 = os.uname().machine == "aarch64"
 CALL_LENGTHS = (4,) if IS_ARM64 else range(2, CALL_LENGTH_MAX + 1)
 # arm64's mnemonics, and what x86-64 calls the like.
 X86_MNEMONICS = {

@@ -16,7 +16,8 @@ PERF = run(ROOT / "scripts/find-tool", "perf").stdout.strip()
 os.environ["PERF"] = PERF
 SAMPLING = ("-e", "cpu-clock", "-F", "1999")
 # About as many samples of the same work on an emulated machine.
-SCALED_SAMPLING = ("-e", "cpu-clock", "-F", str(1999 // SLOWDOWN))
+SCALED_RATE = ("-F", str(1999 // SLOWDOWN))
+SCALED_SAMPLING = ("-e", "cpu-clock", *SCALED_RATE)
 NO_KERNEL = "--kallsyms=/dev/null"  # reading its symbols is most of a short run of perf
 INLINED = " (inlined)"
 

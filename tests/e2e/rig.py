@@ -29,6 +29,7 @@ PATIENCE = int(
     os.environ.get("JITSYM_PATIENCE", 180)
 )  # seconds; only a test that has failed waits this long
 SLOWDOWN = int(os.environ.get("JITSYM_SLOWDOWN", 1))  # of an emulated machine
+IS_ARM64 = os.uname().machine == "aarch64"
 ALICE, BOB = 61001, 61002
 SLOT = 32  # the size of minijit's numbered functions
 

@@ -194,8 +194,9 @@ def test_the_stacks_of_a_compiler_reach_main(arguments, scratch):
     environment = (f"{name}={value}" for name, value in mono.environment(version).items())
     mono.start(version)
     Daemon()
-    rate = perf.SCALED_SAMPLING[2:]
-    perf.jitsym_record(scratch / "out", *rate, "--", "env", *environment, *command, *options)
+    perf.jitsym_record(
+        scratch / "out", *perf.SCALED_RATE, "--", "env", *environment, *command, *options
+    )
     stacks = user_stacks(scratch / "out")
     compiling = [s for s in stacks if re.search("Mono[._]CSharp", " ".join(s))]
     print(sum(s[0] == CUT for s in stacks), "of", len(stacks), "stacks are cut")

@@ -1,7 +1,6 @@
 """LuaJIT, against what jit.util says of each trace."""
 
 import itertools
-import platform
 import time
 from collections import Counter
 
@@ -10,13 +9,13 @@ import perf
 import pytest
 from common import ORDERS, assert_named, recording, started, whole_share
 from luajit import LuaJIT, Nginx
-from rig import as_entries, jitsym, parse_map, symbols
+from rig import IS_ARM64, as_entries, jitsym, parse_map, symbols
 
 SERVED = "luajit"
 STUBS = "LuaJIT exit stubs"
 HOSTS = (*luajit.BUILDS, "nginx")
 AREA_SIZE_MAX = 64 * 1024
-STUBS_SIDE = 1 if platform.machine() == "aarch64" else -1  # above each trace, or below all
+STUBS_SIDE = 1 if IS_ARM64 else -1  # above each trace, or below all
 
 
 def start(host, *options):

@@ -1,6 +1,5 @@
 """PostgreSQL and Julia, against the jitdumps that their LLVM writes on request."""
 
-import platform
 import struct
 from collections import Counter, namedtuple
 
@@ -11,7 +10,7 @@ import pytest
 from common import CUT, ORDERS, assert_named, recording, started, whole_share
 from julia import Julia
 from postgres import Server, Session
-from rig import Child, Daemon, as_entries, compiled, jitsym, run, symbols
+from rig import IS_ARM64, Child, Daemon, as_entries, compiled, jitsym, run, symbols
 
 SERVED = "orc,gdb"
 OWN_DUMP = "jit_profiling_support=on"
@@ -56,7 +55,7 @@ def judge_by_dumps(directory):
 
 def is_nameless_stub(leaf, loads):
     """On arm64 a far call passes a stub behind its module's functions. The jitdump lacks it too."""
-    if platform.machine() != "aarch64" or leaf.name != "[unknown]":
+    if not IS_ARM64 or leaf.name != "[unknown]":
         return False
     earlier = [load for load in loads if load.time <= leaf.time]
     module = [load for load in earlier if load.name.split("_")[1] == earlier[-1].name.split("_")[1]]

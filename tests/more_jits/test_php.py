@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import os
-import platform
 import re
 import struct
 import sys
@@ -17,6 +16,7 @@ import pytest
 from common import ORDERS, recording, started, whole_share
 from php import FPM, PHP
 from rig import (
+    IS_ARM64,
     WORKLOADS,
     Child,
     Daemon,
@@ -81,7 +81,7 @@ def judge_by(entries):
 
 def veneers_size(pid, start, end):
     """On arm64 a function may be followed by jumps, for its branches that cannot reach a stub."""
-    if platform.machine() != "aarch64":
+    if not IS_ARM64:
         return 0
     with open(f"/proc/{pid}/mem", "rb") as memory:
         words = struct.iter_unpack("<I", os.pread(memory.fileno(), max(end - start, 0), start))

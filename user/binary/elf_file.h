@@ -68,6 +68,13 @@ void elf_file_note_error(struct elf_file *file, int error);
 int elf_file_descriptor(const struct elf_file *file);
 /* The loaded segments. */
 const Elf64_Phdr *elf_file_segments(const struct elf_file *file, size_t *ret_count);
+
+/* What is added to the file's addresses, where that segment is mapped from `offset` at `start`. */
+static inline uint64_t elf_segment_bias(const Elf64_Phdr *segment, uint64_t start, uint64_t offset)
+{
+    return start - offset + segment->p_offset - segment->p_vaddr;
+}
+
 /* Where a program begins. */
 uint64_t elf_file_entry(const struct elf_file *file);
 /* The most bytes from there to the end of its call into the C library. */

@@ -107,9 +107,9 @@ static void add_instance(struct found_process *process, const struct build *buil
         if (!instance->build && segment->p_flags & PF_X &&
             mapping->offset < segment->p_offset + segment->p_filesz &&
             mapping->offset + (mapping->end - mapping->start) > segment->p_offset)
-            *instance = (struct instance){
-                build, mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr,
-                &process->target};
+            *instance =
+                (struct instance){build, elf_segment_bias(segment, mapping->start, mapping->offset),
+                                  &process->target};
 }
 
 static struct found_process *find_process(const struct found_runtimes *set, uint32_t pid)

@@ -90,7 +90,7 @@ bool probed_build_bias(const struct probed_build *probed, const struct sighting 
         if (is_code != (bool)mapping->executable ||
             (!is_code && offset != (segment->p_offset & -page)))
             continue;
-        *ret = mapping->start - offset + segment->p_offset - segment->p_vaddr;
+        *ret = elf_segment_bias(segment, mapping->start, offset);
         if (offset >= (segment->p_offset & -page) &&
             offset < segment->p_offset + segment->p_filesz && *ret + landmark >= start &&
             *ret + landmark < end)

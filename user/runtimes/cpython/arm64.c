@@ -21,9 +21,7 @@ static bool is_in_shim(const struct unwinding *unwinding)
     const struct range *range = unwinding->find(unwinding, address);
     uint16_t shim_size;
 
-    return range && range->symbol->class->kind != KIND_INTERPRETED &&
-           strcmp(range->symbol->class->runtime, "cpython") == 0 &&
-           symbol_detail_read(range->symbol, DETAIL_FRAME, &shim_size, sizeof(shim_size)) &&
+    return range && cpython_read_frame(range, &shim_size, sizeof(shim_size)) &&
            address - range->start < shim_size;
 }
 

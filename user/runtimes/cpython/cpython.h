@@ -5,8 +5,10 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "bpf/runtimes/cpython/executor.h"
 #include "runtimes/runtime.h"
+#include "symbols/symbol_detail.h"
 
 #define MINOR_FIRST 13
 #define FINAL_RELEASE 0xf0
@@ -90,3 +92,12 @@ void cpython_forget_stubs(struct instance *instance);
 void cpython_describe_frame(const struct cpython_layout *layout,
                             const struct cpython_header *header, struct buffer *details);
 bool cpython_unwind(struct unwinding *unwinding, const struct range *range);
+
+/* Whether the range is an executor or one of its stubs, with a DETAIL_FRAME of that size. */
+static inline bool cpython_read_frame(const struct range *range, void *ret, size_t size)
+{
+    const struct code_class *class = range->symbol->class;
+
+    return class->kind != KIND_INTERPRETED && text_equal(class->runtime, "cpython") &&
+           symbol_detail_read(range->symbol, DETAIL_FRAME, ret, size);
+}

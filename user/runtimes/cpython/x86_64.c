@@ -29,10 +29,7 @@ void cpython_describe_frame(const struct cpython_layout *layout,
 
 static bool shim_of(const struct range *range, struct shim *ret)
 {
-    return range->symbol->class->kind != KIND_INTERPRETED &&
-           strcmp(range->symbol->class->runtime, "cpython") == 0 &&
-           symbol_detail_read(range->symbol, DETAIL_FRAME, ret, sizeof(*ret)) &&
-           ret->size < range->size;
+    return cpython_read_frame(range, ret, sizeof(*ret)) && ret->size < range->size;
 }
 
 static bool returns_to_shim(const struct unwinding *unwinding, uint64_t address, struct shim *ret)

@@ -26,7 +26,7 @@ int host_file_open(struct target *target, const struct mapping *first, struct ho
 
     if (count == 0)
         return -ENOEXEC;
-    ret->bias = first->start - (segments->p_vaddr - segments->p_offset);
+    ret->bias = elf_segment_bias(segments, first->start, 0);
     return 0;
 }
 

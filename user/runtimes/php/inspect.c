@@ -75,7 +75,7 @@ static void find_loads(struct elf_file *file, const char *name, size_t size, add
     arch_memory_operands(&code, &operands);
     VECTOR_FOREACH (operand, &operands)
         if (operand->is_fixed && operand->loaded >= size &&
-            elf_file_read(file, operand->place, &(char){0}, 1) < 0)
+            elf_file_read(file, operand->place, &(char){0}, 1) == -EFAULT)
             VECTOR_PUSH(places, operand->place);
 }
 
