@@ -82,10 +82,12 @@ static void list_profiled(struct demand *demand)
     VECTOR_FOREACH (task, &profiled) {
         struct request *request = find(demand, 0, (pid_t)task->pid);
 
-        if (request && request->detail_renewed)
+        if (request && request->detail_renewed) {
             renew_detail(demand, request);
-        else
-            demand_add(demand, 0, (pid_t)task->pid, DEMAND_DETAIL);
+            continue;
+        }
+        demand_add(demand, 0, (pid_t)task->pid, DEMAND_DETAIL);
+        demand->listener->profiler_came(demand->listener, (pid_t)task->pid);
     }
 }
 

@@ -21,6 +21,8 @@ enum demand_level {
 struct demand_listener {
     /* The level of this pid, or if it is 0 of any, may have changed. It must add no demand. */
     void (*changed)(struct demand_listener *listener, pid_t pid);
+    /* After that, if the change is that a profiler has begun to sample it. */
+    void (*profiler_came)(struct demand_listener *listener, pid_t pid);
 };
 
 struct demand {

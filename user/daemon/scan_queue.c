@@ -26,6 +26,12 @@ void scan_queue_add_all(struct scan_queue *queue)
     timer_at(&queue->reader, 0);
 }
 
+void scan_queue_add_changed(struct scan_queue *queue)
+{
+    queue->changed = true;
+    timer_at(&queue->reader, 0);
+}
+
 void scan_queue_add_sweep(struct scan_queue *queue)
 {
     queue->sweep = true;

@@ -92,3 +92,26 @@ TEST(on_demand_a_name_that_changed_while_nobody_looked_is_put_right_on_waking)
     assert_memory_equal(rig_table(&rig, process).code, process->code, sizeof(process->code));
     rig_close(&rig);
 }
+
+TEST(a_child_that_was_forked_before_its_parent_was_found_is_found_when_a_profiler_comes)
+{
+    for (int profiles_all = 0; profiles_all < 2; profiles_all++) {
+        struct rig rig;
+
+        rig_open(&rig, &listing_runtime, false);
+        rig_start(&rig);
+        rig_sync(&rig);
+
+        struct fake_process *parent = start_unasked(FIRST_PID);
+        struct fake_process *child = machine_fork(parent, FIRST_PID + 1);
+
+        machine_exit(parent);
+        fake_loop_run_for(rig.loop, 2 * SECOND);
+        machine.all_are_profiled = profiles_all;
+        child->profiled = !profiles_all;
+        machine.profilers_started++;
+        fake_loop_run_for(rig.loop, SECOND / 2);
+        assert_int_equal(rig_table(&rig, child).code[0], child->code[0]);
+        rig_close(&rig);
+    }
+}

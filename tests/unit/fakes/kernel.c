@@ -215,6 +215,8 @@ uint64_t kernel_profiler_count(struct kernel *kernel)
 
 int kernel_list_profiled(struct kernel *kernel, profiled_list *ret)
 {
+    if (machine.all_are_profiled)
+        VECTOR_PUSH(ret, (struct profiled_task){});
     VECTOR_FOREACH (process, &machine.processes)
         if ((*process)->profiled && !(*process)->ended)
             VECTOR_PUSH(ret, (struct profiled_task){(*process)->id.pid});

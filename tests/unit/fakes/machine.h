@@ -38,6 +38,7 @@ struct machine {
     VECTOR(struct fake_process *) processes;
     VECTOR(struct fake_link) links;
     unsigned last_function, profilers_started;
+    bool all_are_profiled;
     void (*before_real_read)(void); /* of a process that is not the model's; or NULL */
 };
 

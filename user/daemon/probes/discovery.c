@@ -145,9 +145,11 @@ static void read_requests(struct discovery *discovery)
         discovery->known.count = 0;
         timer_after(&discovery->rescan, RESCAN_SOON);
     }
+    if (queue->changed)
+        timer_at(&discovery->rescan, 0);
     if (queue->sweep)
         file_table_sweep_soon(discovery->files);
-    queue->all = queue->sweep = false;
+    queue->all = queue->changed = queue->sweep = false;
 }
 
 static void on_requests(struct timer *timer)

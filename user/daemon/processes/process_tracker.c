@@ -478,6 +478,18 @@ static void on_demand_changed(struct demand_listener *listener, pid_t pid)
     }
 }
 
+/* Only a scan finds a child that was forked before its parent was found. */
+static void on_profiler_came(struct demand_listener *listener, pid_t pid)
+{
+    struct process_tracker *tracker =
+        CONTAINER_OF(listener, struct process_tracker, demand_listener);
+
+    if (!pid)
+        scan_queue_add_changed(tracker->services->scans);
+    else if (!find(tracker, pid))
+        scan_queue_add(tracker->services->scans, pid, NEVER);
+}
+
 static void find_oldest(struct watermark_source *source, enum watermark_level level,
                         struct pending *oldest)
 {
@@ -525,7 +537,7 @@ void process_tracker_init(struct process_tracker *tracker, struct process_set *p
         .ring_listener = {on_event, on_dropped},
         .probe_listener = {on_build_loaded, on_scanned, on_probes_changed, on_build_retired,
                            on_tasks_listed, on_holder_gone, find_oldest_user},
-        .demand_listener = {on_demand_changed},
+        .demand_listener = {on_demand_changed, on_profiler_came},
         .in_demand = !builds->services->options->on_demand,
         .source = {find_oldest},
     };

@@ -30,10 +30,11 @@ TEST(what_one_worker_compiles_or_frees_counts_for_its_family_alone)
     struct slots map;
 
     fake_loop_run_for(rig.loop, 2 * SECOND);
+    /* In this order, since shared code is only ever freed all at once. */
+    machine_unload(second, SLOTS - 1);
 
     unsigned function = machine_load(first, 0);
 
-    machine_unload(second, SLOTS - 1);
     fake_loop_run_for(rig.loop, 2 * SECOND);
     assert_int_equal(rig_table(&rig, second).code[0], function);
     assert_int_equal(rig_table(&rig, stranger).code[0], 0);
