@@ -36,6 +36,7 @@ struct loaded_runtime {
     /* Code that it shares with other processes. */
     struct shared_mapping shared; /* a copy of the instance's */
     uint64_t shared_freed;        /* when all the code there last was */
+    uint64_t shared_lost;         /* until when any process that has it last lost events */
     uint64_t unseen_since;        /* one without probes may have changed it since; or NEVER */
 
     /* Its rundowns. */

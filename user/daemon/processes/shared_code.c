@@ -47,6 +47,9 @@ bool shared_code_join(struct process *process, struct loaded_runtime *runtime)
         if (!(range->flags & RECORD_FREED))
             process_apply(process, &record);
     }
+    /* The first of a family to be found may have forked before that. */
+    if (!other)
+        scan_queue_add_changed(runtime->probed->set->services->scans);
     runtime->shared = *mapping;
     return other;
 }
@@ -93,7 +96,27 @@ static void on_applied(struct process_observer *observer, const struct process *
             forward(shared, &runtime->shared, NULL,
                     (struct record){runtime->shared_freed, record->start, record->size,
                                     .op = RECORD_UNLOAD});
+        /* So can a gap, in which it may have been freed. */
+        if (record->op == RECORD_LOAD && record->time < runtime->shared_lost) {
+            forward(shared, &runtime->shared, NULL,
+                    (struct record){runtime->shared_lost, record->start, record->size,
+                                    .op = RECORD_WITHDRAW});
+            loaded_runtime_ask_rundown(runtime, record->time);
+        }
     }
+}
+
+static void on_gap(struct process_observer *observer, const struct process *process,
+                   const struct gap *gap)
+{
+    const struct process *other;
+
+    if (!shared_code_is_used(process))
+        return;
+    TAILQ_FOREACH (other, &process->set->all, link)
+        VECTOR_FOREACH (runtime, &other->runtimes)
+            if (has_mapping(process, &(*runtime)->shared))
+                (*runtime)->shared_lost = MAX((*runtime)->shared_lost, gap->until);
 }
 
 static void on_batch_applied(struct process_observer *observer, const struct process *process)
@@ -126,6 +149,7 @@ static void on_forked(struct process_observer *observer, const struct process *c
                 continue;
             (*ours)->shared = (*ours)->instance.shared = (*theirs)->shared;
             (*ours)->shared_freed = (*theirs)->shared_freed;
+            (*ours)->shared_lost = (*theirs)->shared_lost;
             (*ours)->unseen_since = (*theirs)->unseen_since;
         }
 }
@@ -192,6 +216,7 @@ void shared_code_init(struct shared_code *shared, struct process_set *processes,
     *shared = (struct shared_code){
         .observer = {.applied = on_applied,
                      .batch_applied = on_batch_applied,
+                     .gap = on_gap,
                      .forked = on_forked,
                      .ended = on_ended},
         .processes = processes,
