@@ -15,6 +15,7 @@ import java
 import perf
 import pytest
 from measure import ROUNDS, cpu_seconds, interleave, ratios, seconds, show
+from programs import run_javac
 from rig import (
     JITSYM,
     PRIVATE,
@@ -187,6 +188,7 @@ def bench_scaling():
         for column, what in enumerate(("CPU time", "peak memory")):
             large, small = ([result[column] for result in results[n]] for n in (1000, 100))
             show(f"ten times the {name}: {what}", ratios(large, small), "<= 12")
+        show("  CPU seconds for the larger", [result[0] for result in results[1000]])
 
 
 def bench_many_processes_of_one_runtime(scratch):
@@ -232,11 +234,11 @@ def bench_many_processes_of_one_runtime(scratch):
 def bench_polling_a_warm_jvm(scratch):
     jvm = java.javac(25, scratch)
     for _ in range(10):
-        jvm.ask("")
+        run_javac(jvm, scratch)
     daemon = Daemon("--polled", "--runtime=hotspot")
     before, start = cpu_seconds(daemon.pid), time.monotonic()
     while time.monotonic() < start + 90:
-        jvm.ask("")
+        run_javac(jvm, scratch)
     used = (cpu_seconds(daemon.pid) - before) / (time.monotonic() - start)
     show("polling a warm and busy javac: % of a core", used * 100, "< 1")
     show("  its symbols", daemon.describe(jvm.pid)["symbols"])
