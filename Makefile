@@ -182,6 +182,9 @@ test-unit:
 	$(Q)$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g $(SANITIZERS)' $(BUILD)/sanitized/unit-tests
 	$(Q)$(BUILD)/sanitized/unit-tests
 
+# As one word for the shell, whatever quotes it has.
+quote = '$(subst ','\'',$1)'
+
 # For example: make test-e2e TESTS='-k hotspot'
 test-e2e: all
 	$(Q)$(PYTEST) $(TESTS)
@@ -200,7 +203,7 @@ test-sampling:
 test-more-jits:
 	$(Q)scripts/install-packages build test more-jits
 	$(Q)$(MAKE) $(JOBS) all
-	$(Q)$(MAKE) test-e2e TESTS='tests/more_jits $(TESTS)'
+	$(Q)$(MAKE) test-e2e TESTS=$(call quote,tests/more_jits $(TESTS))
 
 # Tables, filters, pprof and the flame graph, which needs Debian's Chromium.
 test-reports:
@@ -237,13 +240,13 @@ test-sanitized:
 # The slow rigs: systemd, containers, Kubernetes and an old kernel.
 test-deploy: deb image
 	$(Q)scripts/install-packages test deploy
-	$(Q)$(MAKE) test-e2e TESTS='tests/deploy $(TESTS)'
+	$(Q)$(MAKE) test-e2e TESTS=$(call quote,tests/deploy $(TESTS))
 
 # They need an idle machine. BENCH_ROUNDS and SOAK_MINUTES in the environment set their length.
 bench judge soak:
 	$(Q)scripts/install-packages build test $@
 	$(Q)$(MAKE) $(JOBS) all $(BUILD)/empty_probe
-	$(Q)$(MAKE) test-e2e TESTS='-qs -o python_files=$@*.py -o python_functions=$@ tests/bench $(TESTS)'
+	$(Q)$(MAKE) test-e2e TESTS=$(call quote,-qs -o python_files=$@*.py -o python_functions=$@ tests/bench $(TESTS))
 
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 $(BUILD)/decoder: LDLIBS += -Wl,--wrap=read_all_at
@@ -258,7 +261,7 @@ fuzz:
 	$(Q)$(MAKE) $(JOBS) all
 	$(Q)$(MAKE) $(JOBS) BUILD=$(BUILD)/fuzz CC=$(CLANG) $(FUZZERS:$(BUILD)/%=$(BUILD)/fuzz/%) \
 		CFLAGS='-O1 -g $(SANITIZERS) -fsanitize=fuzzer-no-link'
-	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(MAKE) test-e2e TESTS='tests/fuzz $(TESTS)'
+	$(Q)FUZZ_SECONDS=$(FUZZ_SECONDS) $(MAKE) test-e2e TESTS=$(call quote,tests/fuzz $(TESTS))
 
 FORMATTED = $(shell find bpf collector user tests -name '*.[ch]')
 JAVASCRIPT = $(shell find user -name '*.js')
