@@ -120,6 +120,12 @@ def test_the_interpreter_does_not_count_as_a_name(daemon, scratch):
     assert all_samples - named == perf.report(scratch / "out")["Interpreter"] > 100
 
 
+def is_in_outer_itself(stack):
+    """A compiled leaf has no line. The kernel's frames have no names here."""
+    leaf = next((frame for frame in stack if frame.name != "[unknown]"), None)
+    return leaf and (method(leaf.name), leaf.line) == ("outer", "")
+
+
 def test_plain_perf_has_inlined_callers_from_its_first_sample_on(daemon, scratch):
     jvm = java.start(21, *FLAGS, "-XX:+PreserveFramePointer", "Traced")
     for line in ("calls 2 5000", "calls 100000 0") * 2:
@@ -136,6 +142,7 @@ def test_plain_perf_has_inlined_callers_from_its_first_sample_on(daemon, scratch
             if re.search(r"Traced\.(inner|middle|outer)", f.name)
         )
         for stack in perf.source_stacks(scratch / "out")
+        if not is_in_outer_itself(stack)
     }
     assert chains - {""} == {trace.rsplit(" ", 1)[0] for trace in traces}
 
