@@ -30,7 +30,9 @@ from rig import (
 
 MINUTES = float(os.environ.get("SOAK_MINUTES") or 20)
 CHURN = {
-    "v8": "churn(300, false)",
+    # Left alone, V8 would keep its dead code for longer than the soak lasts.
+    "v8": "churn(300, false), require('v8').setFlagsFromString('--expose-gc'), "
+    "require('vm').runInNewContext('gc')({type: 'major', flavor: 'last-resort'}), 0",
     "coreclr": "dynamics 300 1000",
     "mono": "make brief 100\ndrop",
     "cpython": "ratio(5, 1000, churn=True), KEPT.clear()",
@@ -44,9 +46,12 @@ CHURN = {
     "php-functions": "spin(uniqid('f'), 0.001)",
 }
 
+# These keep all that their churn makes. They are restarted, so that no growth is to be expected.
+NEVER_FREE, RESTART_ROUNDS = ("orc", "wasmtime"), 10
+
 
 def table_size(port):
-    """In KiB. It has to grow, since some of the runtimes never free what the churn makes."""
+    """In KiB."""
     with contextlib.closing(HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/metrics")
         text = connection.getresponse().read().decode()
@@ -122,6 +127,10 @@ def soak(scratch):
     for brief, name in zip(
         itertools.cycle(zoo.ALL_RUNTIMES), itertools.cycle([*PROGRAMS, "javac"])
     ):
+        if len(readings) % RESTART_ROUNDS == RESTART_ROUNDS - 1:
+            for runtime in NEVER_FREE:
+                lasting[runtime].kill()
+                lasting[runtime] = zoo.start(runtime)[0]
         for runtime, lines in CHURN.items():
             for line in lines.split("\n"):
                 lasting[runtime].ask(line)
