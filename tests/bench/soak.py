@@ -46,7 +46,7 @@ CHURN = {
     "php-functions": "spin(uniqid('f'), 0.001)",
 }
 
-# These keep all that their churn makes. They are restarted, so that no growth is to be expected.
+# These keep all that their churn makes, and so are restarted.
 NEVER_FREE, RESTART_ROUNDS = ("orc", "wasmtime"), 10
 
 
