@@ -120,7 +120,8 @@ def test_nodes_collector_has_the_share_that_its_own_profiler_finds(daemon, scrat
         "const kept = new Array(1e6);\n"
         "for (let i = 0; i < 6e6; i++) kept[i * 7919 % 1e6] = {i, text: [i, i]};\n"
     )
-    flags = ("--single-threaded", "--cpu-prof", "--cpu-prof-name=theirs")
+    # A small young generation keeps the collector's share large on any machine.
+    flags = ("--single-threaded", "--max-semi-space-size=1", "--cpu-prof", "--cpu-prof-name=theirs")
     perf.jitsym_record(
         scratch / "out", "--", node.home(22) / "bin/node", *flags, "keep.js", cwd=scratch
     )
