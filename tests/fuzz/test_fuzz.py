@@ -221,6 +221,11 @@ def test_debug_types(seeds, scratch):
     for name, options in (("plain", ()), ("packed", ("-gz",))):
         linking = ("-shared", "-nostdlib", "-Wl,-z,noseparate-code", *options)
         run("cc", *linking, "-o", seeds / name, scratch / "seed.o")
+    # A table of strings that ends within the name of the outermost namespace.
+    table = scratch / "strings"
+    run("objcopy", f"--dump-section=.debug_str={table}", seeds / "plain", scratch / "copy")
+    table.write_bytes(table.read_bytes().partition(b"\0seed\0")[0] + b"\0see")
+    run("objcopy", f"--update-section=.debug_str={table}", seeds / "plain", seeds / "unended")
     fuzz("debug_types", seeds, 5000)
 
 

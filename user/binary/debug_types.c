@@ -50,6 +50,29 @@ static int check_sections(Elf *elf)
     return 0;
 }
 
+/* libdw hands out a table's last string even if it has no end. It has inflated the tables by now.
+ */
+static bool strings_are_ended(Elf *elf)
+{
+    size_t names;
+
+    if (elf_getshdrstrndx(elf, &names) < 0)
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        bool has_strings = name && !strstr(name, "debug_str_offsets") &&
+                           (strstr(name, "debug_str") || strstr(name, "debug_line_str"));
+        const Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
+
+        if (data && data->d_buf && data->d_size && !(header.sh_flags & SHF_COMPRESSED) &&
+            ((const char *)data->d_buf)[data->d_size - 1])
+            return false;
+    }
+    return true;
+}
+
 int debug_types_open(int fd, struct debug_types **ret)
 {
     AUTO(debug_types_free) struct debug_types *types = NEW(struct debug_types);
@@ -64,6 +87,8 @@ int debug_types_open(int fd, struct debug_types **ret)
         types->dwarf = dwarf_begin_elf(types->elf, DWARF_C_READ, NULL);
     if (!types->dwarf)
         return error_is_passing(-errno) ? -errno : r ?: -ENODATA;
+    if (!strings_are_ended(types->elf))
+        return -ENODATA;
     *ret = TAKE(types);
     return 0;
 }
@@ -91,13 +116,30 @@ static bool type_of(Dwarf_Die *die, Dwarf_Die *ret)
     return dwarf_formref_die(dwarf_attr(die, DW_AT_type, &attribute), ret);
 }
 
+static int pass_attribute(Dwarf_Attribute *attribute, void *context)
+{
+    return DWARF_CB_OK;
+}
+
+/* A name within the entry is checked for its end only by a walk of all the attributes. */
+static const char *name_of(Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+
+    if (!dwarf_attr(die, DW_AT_name, &attribute) ||
+        (dwarf_whatform(&attribute) == DW_FORM_string &&
+         dwarf_getattrs(die, pass_attribute, NULL, 0) != 1))
+        return NULL;
+    return dwarf_formstring(&attribute);
+}
+
 /* Replaces `die` with its child of that tag and name. */
 static bool descend(struct debug_types *types, Dwarf_Die *die, int tag, const char *name,
                     size_t length)
 {
     for (int r = dwarf_child(die, die); r == 0 && ++types->steps < STEPS_MAX;
          r = dwarf_siblingof(die, die)) {
-        const char *own = dwarf_tag(die) == tag ? dwarf_diename(die) : NULL;
+        const char *own = dwarf_tag(die) == tag ? name_of(die) : NULL;
 
         if (own && strncmp(own, name, length) == 0 && !own[length])
             return true;
@@ -151,7 +193,7 @@ struct debug_member debug_member_find(struct debug_member outer, const char *nam
 
             struct debug_member member = member_of_type(&type, parent.offset + offset);
 
-            if (text_equal(dwarf_diename(&child) ?: "", name))
+            if (text_equal(name_of(&child) ?: "", name))
                 return member;
             VECTOR_PUSH(&queue, member);
         }
