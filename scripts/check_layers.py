@@ -59,9 +59,13 @@ def find_statics(symbols: list[Symbol]) -> Iterator[str]:
         )
 
 
+def list_sources() -> list[Path]:
+    return [*Path("bpf").rglob("*.[ch]"), *Path("user").rglob("*.[ch]")]
+
+
 def find_wrong_includes() -> Iterator[str]:
     rank = {name: number for number, name in enumerate(LAYERS.split())}
-    for source in [*Path("bpf").rglob("*.[ch]"), *Path("user").rglob("*.[ch]")]:
+    for source in list_sources():
         own = rank[source.parts[1]] if source.parts[0] == "user" else -1
         for header in re.findall(r'^#\s*include "(.*)"', source.read_text(), re.MULTILINE):
             folder = re.sub(r"^(\.\./|user/)*", "", header).split("/")[0]
@@ -72,7 +76,7 @@ def find_wrong_includes() -> Iterator[str]:
 def find_architecture_in_shared_files() -> Iterator[str]:
     names = [rules.parent.name for rules in Path("user/arch").glob("*/build.mk")]
     particular = rf"__(x86_64|aarch64)__|__TARGET_ARCH_\w+|Zydis\w*|arch/({'|'.join(names)})\b"
-    for source in [*Path("bpf").rglob("*.[ch]"), *Path("user").rglob("*.[ch]")]:
+    for source in list_sources():
         found = re.search(particular, source.read_text())
         if found and not {source.stem, source.parent.name} & set(names):
             yield f"{source} is built for every architecture, and may not use {found[0]}"

@@ -16,6 +16,12 @@ struct debug_types {
     size_t steps;
 };
 
+/* Returns the section's name, or NULL. */
+static const char *read_header(Elf *elf, size_t names, Elf_Scn *section, GElf_Shdr *ret)
+{
+    return gelf_getshdr(section, ret) ? elf_strptr(elf, names, ret->sh_name) : NULL;
+}
+
 static int check_sections(Elf *elf)
 {
     uint64_t room = DEBUG_SIZE_MAX;
@@ -26,8 +32,7 @@ static int check_sections(Elf *elf)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
         GElf_Chdr inflated = {};
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        const char *name = read_header(elf, names, section, &header);
 
         /*
          * A link would have libdw open any path that the file names, and the old way to compress
@@ -50,8 +55,7 @@ static int check_sections(Elf *elf)
     return 0;
 }
 
-/* libdw hands out a table's last string even if it has no end. It has inflated the tables by now.
- */
+/* libdw hands out a last string even if it has no end. It has inflated the tables by now. */
 static bool strings_are_ended(Elf *elf)
 {
     size_t names;
@@ -60,8 +64,7 @@ static bool strings_are_ended(Elf *elf)
         return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        const char *name = read_header(elf, names, section, &header);
         bool has_strings = name && !strstr(name, "debug_str_offsets") &&
                            (strstr(name, "debug_str") || strstr(name, "debug_line_str"));
         const Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;

@@ -95,8 +95,7 @@ int hotspot_rundown_interpreted(struct instance *instance, struct sink *sink)
     AUTO_FREE struct walk *walk = walk_new(instance, sink);
     AUTO_VECTOR address_list classes = {};
 
-    /* A new class heads its list. Read from a page that was cached before, it would end the list.
-     */
+    /* A new class heads its list. Read from a page that was cached before, it would end it. */
     (walk->layout->Object_klass ? list_by_hierarchy : list_by_loaders)(walk, &classes);
     target_cache(instance->target, true);
     VECTOR_FOREACH (class, &classes)
